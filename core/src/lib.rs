@@ -1,0 +1,5 @@
+//! Redis as a library.
+
+pub mod hashing;
+pub mod text;
+pub mod types;

@@ -1,0 +1,5 @@
+//! Numbers and patterns, read and written as Redis does.
+
+mod integer;
+
+pub use integer::parse_integer;
