@@ -52,7 +52,8 @@ fn shortest_between(upper: u64, mut width: u64, mut distance: u64, point: u32) -
     while rest <= width && digits >= 10 && rest + digits % 10 * unit <= width {
         (digits, rest, unit, scale) = (digits / 10, rest + digits % 10 * unit, unit * 10, scale + 1);
     }
-    while scale <= 0 && rest >= width {
+    // The interval's lower end counts as inside it only among the whole digits.
+    while rest > width || (scale < 0 && rest == width) {
         (rest, width, distance) = (rest * 10, width * 10, distance * 10);
         (digits, rest, scale) = (digits * 10 + (rest >> point), rest & (one - 1), scale - 1);
     }
