@@ -1,5 +1,6 @@
 //! Redis as a library.
 
 pub mod hashing;
+mod prefetch;
 pub mod text;
 pub mod types;

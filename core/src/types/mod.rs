@@ -3,9 +3,11 @@
 pub mod array;
 pub mod hash;
 pub mod list;
+pub mod packed;
 pub mod set;
 pub mod sorted_set;
 pub mod stream;
+pub mod table;
 
 pub use array::Array;
 pub use hash::Hash;
