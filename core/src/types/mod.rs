@@ -1,6 +1,7 @@
 //! The data structures behind Redis's types. They know nothing of locks, keys or the protocol.
 
 pub mod array;
+pub mod bits;
 pub mod hash;
 pub mod list;
 pub mod packed;
