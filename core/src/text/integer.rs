@@ -22,9 +22,33 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
     if negative { 0_i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
 }
 
+/// Reads half of a stream ID, an array index or a cursor. A negative integer is refused; any other text is read as
+/// by C's `strtoull`, which skips leading spaces, stops at a NUL, and wraps around after a minus sign.
+#[inline]
+pub fn parse_unsigned(text: &[u8]) -> Option<u64> {
+    if let Some(value) = parse_integer(text) {
+        return value.try_into().ok();
+    }
+    let text = str::from_utf8(super::skip_spaces(super::before_nul(text))).ok()?;
+    match text.strip_prefix('-') {
+        Some(digits) if !digits.starts_with('+') => digits.parse().ok().map(u64::wrapping_neg),
+        _ => text.parse().ok(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::parse_integer;
+    use super::{parse_integer, parse_unsigned};
+
+    #[test]
+    fn an_unsigned_number_may_be_padded_but_not_negative() {
+        for (text, value) in [(" +07", Some(7)), ("-0", Some(0)), ("18446744073709551615", Some(u64::MAX))] {
+            assert_eq!(parse_unsigned(text.as_bytes()), value);
+        }
+        for text in ["", "-1", "1 ", "-+0", "18446744073709551616"] {
+            assert_eq!(parse_unsigned(text.as_bytes()), None, "{text}");
+        }
+    }
 
     #[test]
     fn only_the_canonical_form_is_an_integer() {

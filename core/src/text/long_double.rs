@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::ops::Add;
 
-use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended as Extended;
+use rustc_apfloat::{Float, Status};
 
 use super::float::{has_nonzero_digit, parse_hexadecimal, unsigned};
 
@@ -51,6 +51,54 @@ impl LongDouble {
         }
         text
     }
+
+    /// The value without its fraction, if it lies within the range of `i64`.
+    pub fn truncate(self) -> Option<i64> {
+        let whole = self.0.to_i128(64);
+        (!whole.status.contains(Status::INVALID_OP)
+            && (Self::from(i64::MIN)..=Self::from(i64::MAX)).contains(&self))
+        .then_some(whole.value as i64)
+    }
+
+    /// The value rounded to 17 significant digits, as by C's `%.17Lg`.
+    pub fn to_significant_text(self) -> String {
+        let sign = if self.0.is_negative() && !self.0.is_nan() { "-" } else { "" };
+        if !self.0.is_finite_non_zero() {
+            return format!(
+                "{sign}{}",
+                if self.0.is_zero() {
+                    "0"
+                } else if self.0.is_nan() {
+                    "nan"
+                } else {
+                    "inf"
+                }
+            );
+        }
+        let (digits, exponent) = significant_digits(self.0.abs());
+        let digits = digits.trim_end_matches('0');
+        let with_point = |whole: usize| match digits.split_at_checked(whole) {
+            Some((whole, fraction)) if !fraction.is_empty() => format!("{sign}{whole}.{fraction}"),
+            _ => format!("{sign}{digits:0<whole$}"),
+        };
+        match exponent {
+            -4..0 => format!("{sign}0.{}{digits}", "0".repeat(!exponent as usize)),
+            0..17 => with_point(exponent as usize + 1),
+            _ => format!("{}e{exponent:+03}", with_point(1)),
+        }
+    }
+}
+
+/// The first 17 digits of a positive value, with ties going to the even one, and the first one's power of ten.
+fn significant_digits(value: Extended) -> (String, i32) {
+    // The library rounds its last digit loosely, so ask for many more. A width of zero asks for an exponent.
+    let text = format!("{value:width$.38}", width = 0);
+    let (mantissa, exponent) = text.split_once('E').unwrap_or((&text, "0"));
+    let digits = mantissa.bytes().filter(u8::is_ascii_digit).chain(std::iter::repeat(b'0'));
+    let long = digits.take(2 * PLACES).fold(0, |sum, digit| sum * 10 + u128::from(digit - b'0'));
+    let (kept, rest) = (long / ONE_IN_PLACES, long % ONE_IN_PLACES);
+    let rounded = kept + u128::from(2 * rest + (kept & 1) > ONE_IN_PLACES);
+    (rounded.to_string(), exponent.parse().unwrap_or(0) + i32::from(rounded == ONE_IN_PLACES))
 }
 
 impl From<i64> for LongDouble {
@@ -178,6 +226,22 @@ mod tests {
         assert!(huge.to_text().starts_with(b"10000000000000000000060189493879638913"));
         assert!(!(huge + huge).is_finite());
         assert!(!parse("-Infinity").unwrap().is_finite());
+    }
+
+    #[test]
+    fn significant_digits_print_as_in_c() {
+        for (text, printed) in [
+            ("1e16", "10000000000000000"),
+            ("99999999999999999.5", "1e+17"),
+            ("-0.00010", "-0.0001"),
+            ("1.5e-7", "1.5e-07"),
+            ("12.50", "12.5"),
+            ("123456789012345665", "1.2345678901234566e+17"),
+            ("1e400", "1e+400"),
+            ("-0.0", "-0"),
+        ] {
+            assert_eq!(parse(text).unwrap().to_significant_text(), printed);
+        }
     }
 
     #[test]

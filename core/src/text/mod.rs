@@ -1,6 +1,7 @@
 //! Numbers, patterns and quoted lines, read and written as Redis does.
 
 mod arguments;
+mod expression;
 mod float;
 mod float_text;
 mod glob;
@@ -9,10 +10,11 @@ mod integer;
 mod long_double;
 
 pub use arguments::split_arguments;
+pub use expression::{Expression, ExpressionError};
 pub use float::{parse_float, parse_float_bound};
 pub use float_text::FloatText;
 pub use glob::{glob_matches, glob_matches_ignoring_case};
-pub use integer::parse_integer;
+pub use integer::{parse_integer, parse_unsigned};
 pub use long_double::LongDouble;
 
 /// C's `isspace`, which unlike `u8::is_ascii_whitespace` includes the vertical tab.
