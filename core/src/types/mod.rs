@@ -2,7 +2,9 @@
 
 pub mod array;
 pub mod bits;
+pub mod geo;
 pub mod hash;
+pub mod hyperloglog;
 pub mod list;
 pub mod packed;
 pub mod set;

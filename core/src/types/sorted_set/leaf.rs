@@ -83,7 +83,10 @@ impl Leaf {
         let (start, end) = (view.offset(positions.start), view.offset(positions.end));
         let (records, first_record) = (view.records.len() - (end - start), HEADER + len * SLOT);
         let freed_slots = positions.len() * SLOT;
-        self.0.copy_within(HEADER + positions.end * SLOT..first_record + start, HEADER + positions.start * SLOT);
+        self.0.copy_within(
+            HEADER + positions.end * SLOT..first_record + start,
+            HEADER + positions.start * SLOT,
+        );
         self.0.copy_within(first_record + end..used, first_record + start - freed_slots);
         self.set_header(len - positions.len(), records);
         self.shift_offsets(positions.start, ((end - start) as u32).wrapping_neg());

@@ -80,7 +80,10 @@ fn find_packed(leaf: &Leaf, member: &[u8]) -> Option<(usize, f64)> {
 
 impl SortedSet {
     /// Builds a set in linear time. The entries ascend, and no member comes twice.
-    pub fn from_sorted<'a>(entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone, limits: PackedLimits) -> Self {
+    pub fn from_sorted<'a>(
+        entries: impl ExactSizeIterator<Item = Entry<'a>> + Clone,
+        limits: PackedLimits,
+    ) -> Self {
         let is_small = entries.len() <= limits.entries
             && entries.clone().all(|entry| entry.member.len() <= limits.value)
             && entries.clone().map(|entry| Leaf::cost(entry.member)).sum::<usize>() < ADDRESSABLE_BYTES;
@@ -118,7 +121,9 @@ impl SortedSet {
     pub fn rank(&self, member: &[u8]) -> Option<(usize, f64)> {
         match &self.0 {
             Form::Packed(leaf) => find_packed(leaf, member),
-            Form::Tree(tree) => tree.leaves().find(member).map(|place| (tree.rank(member, place), place.score)),
+            Form::Tree(tree) => {
+                tree.leaves().find(member).map(|place| (tree.rank(member, place), place.score))
+            }
         }
     }
 
@@ -214,7 +219,9 @@ impl SortedSet {
             let start = self.partition_point(too_low);
             return start..self.partition_point(low_enough).max(start);
         }
-        let run = |ranks, test: &dyn Fn(Entry) -> bool| self.range(ranks, direction).take_while(|entry| test(*entry)).count();
+        let run = |ranks, test: &dyn Fn(Entry) -> bool| {
+            self.range(ranks, direction).take_while(|entry| test(*entry)).count()
+        };
         if too_low(self.get(len - 1)) || !low_enough(self.get(0)) {
             0..0
         } else if direction == Direction::Ascending {

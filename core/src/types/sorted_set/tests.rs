@@ -28,8 +28,10 @@ impl Model {
             let ranks = start..rng.usize(start..=sorted.len());
             assert!(set.range(ranks.clone(), Direction::Descending).eq(sorted[ranks].iter().rev().copied()));
 
-            let [min, max] = [(); 2].map(|()| ScoreBound { score: f64::from(rng.i8(-9..9)), inclusive: rng.bool() });
-            let expected = sorted.iter().filter(|entry| !min.starts_after(entry.score) && max.reaches(entry.score));
+            let [min, max] =
+                [(); 2].map(|()| ScoreBound { score: f64::from(rng.i8(-9..9)), inclusive: rng.bool() });
+            let expected =
+                sorted.iter().filter(|entry| !min.starts_after(entry.score) && max.reaches(entry.score));
             assert!(set.range(set.ranks_by_score(min, max), Direction::Ascending).eq(expected.copied()));
         }
     }
@@ -57,7 +59,8 @@ fn follow_the_model(seed: u64, members: usize, longest: usize, scores: i32) {
         }
         let start = rng.usize(..=set.len());
         let ranks = start..rng.usize(start..=set.len());
-        let removed: Vec<_> = model.sorted()[ranks.clone()].iter().map(|entry| entry.member.to_vec()).collect();
+        let removed: Vec<_> =
+            model.sorted()[ranks.clone()].iter().map(|entry| entry.member.to_vec()).collect();
         set.remove_ranks(ranks);
         for member in removed {
             model.0.remove(&member);
@@ -103,10 +106,12 @@ fn ranges_of_members_match_a_filter() {
         for _ in 0..50 {
             let ends = [(); 2].map(|()| member(rng.usize(..4000), 20));
             let [min, max] = ends.each_ref().map(|end| {
-                let bounds = [LexBound::Lowest, LexBound::Highest, LexBound::Inclusive(end), LexBound::Exclusive(end)];
+                let bounds =
+                    [LexBound::Lowest, LexBound::Highest, LexBound::Inclusive(end), LexBound::Exclusive(end)];
                 bounds[rng.usize(..4)]
             });
-            let expected = set.iter().filter(|entry| !min.starts_after(entry.member) && max.reaches(entry.member));
+            let expected =
+                set.iter().filter(|entry| !min.starts_after(entry.member) && max.reaches(entry.member));
             let ranks = set.ranks_by_member(min, max, Direction::Ascending);
             assert!(set.range(ranks, Direction::Ascending).eq(expected));
         }

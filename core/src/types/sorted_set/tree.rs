@@ -169,7 +169,8 @@ impl Storage {
     fn child_for_leaf(&mut self, previous: Option<LeafId>, id: LeafId) -> Child {
         let view = self.leaves.view(id);
         let previous = previous.map(|previous| self.leaves.view(previous));
-        let fence = previous.map(|low| Fence::between(low.get(low.len() - 1), view.get(0))).unwrap_or_default();
+        let fence =
+            previous.map(|low| Fence::between(low.get(low.len() - 1), view.get(0))).unwrap_or_default();
         self.fence_bytes += fence.member.len();
         Child { fence, count: view.len(), node: Node::Leaf(id) }
     }
@@ -198,7 +199,9 @@ impl Branch {
     /// The last child whose fence `is_before` accepts.
     #[inline]
     fn route(&self, is_before: impl Fn(Entry) -> bool) -> usize {
-        self.0[1..].partition_point(|Child { fence, .. }| is_before(Entry { score: fence.score, member: &fence.member }))
+        self.0[1..].partition_point(|Child { fence, .. }| {
+            is_before(Entry { score: fence.score, member: &fence.member })
+        })
     }
 
     /// The child that holds this rank, and the rank within it.
@@ -242,7 +245,14 @@ impl Branch {
 
     /// An entry at either end starts a new leaf, so entries that arrive in order leave full leaves behind.
     #[cold]
-    fn insert_beside_full_leaf(&mut self, at: usize, id: LeafId, position: usize, entry: Entry, storage: &mut Storage) {
+    fn insert_beside_full_leaf(
+        &mut self,
+        at: usize,
+        id: LeafId,
+        position: usize,
+        entry: Entry,
+        storage: &mut Storage,
+    ) {
         let count = self.0[at].count;
         if position == count {
             let high = storage.leaf_with(entry);
@@ -298,7 +308,8 @@ impl Branch {
         if used > capacity / 4 {
             return;
         }
-        let has_room = |at: usize| self.0.get(at).is_some_and(|child| used + storage.fill(child).0 <= capacity);
+        let has_room =
+            |at: usize| self.0.get(at).is_some_and(|child| used + storage.fill(child).0 <= capacity);
         if at > 0 && has_room(at - 1) {
             self.join_with_next(at - 1, storage);
         } else if has_room(at + 1) {
