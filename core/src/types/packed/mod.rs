@@ -67,9 +67,7 @@ impl Packed {
         let mut elements = self.iter();
         loop {
             let start = elements.offset();
-            let element = elements.next()?;
-            // Names often share a prefix and a length, so the last byte saves most comparisons.
-            if element.len() == wanted.len() && element.last() == wanted.last() && element == wanted {
+            if same(elements.next()?, wanted) {
                 return Some(start..elements.offset());
             }
             for _ in 1..stride {
@@ -102,6 +100,12 @@ impl Packed {
         }
         self.0.count = count;
     }
+}
+
+/// Equality for a linear search. Names often share a prefix and a length, so the last byte saves most calls.
+#[inline]
+pub fn same(element: &[u8], wanted: &[u8]) -> bool {
+    element.len() == wanted.len() && element.last() == wanted.last() && element == wanted
 }
 
 #[inline]

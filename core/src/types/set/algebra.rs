@@ -1,0 +1,141 @@
+//! Intersections, unions and differences.
+//!
+//! Members are looked up a batch at a time, so that cache misses overlap. Small results are built in the order
+//! in which Redis builds them, which decides the order that they keep.
+
+use std::ops::ControlFlow;
+
+use smallvec::SmallVec;
+
+use super::{Form, Member, Set, SetLimits};
+use crate::text::parse_integer;
+use crate::types::Collection;
+use crate::types::packed::Packed;
+use crate::types::table::BATCH;
+
+type Batch<'a> = SmallVec<[Member<'a>; BATCH]>;
+
+/// Receives a result's members some at a time, and may stop the work.
+type Visitor<'v> = &'v mut dyn FnMut(&[Member]) -> ControlFlow<()>;
+
+impl Set {
+    /// Visits the members that all of `sets` have, in the order of the smallest.
+    pub fn visit_intersection(sets: &mut [&Self], visit: Visitor) {
+        sets.sort_by_key(|set| set.len());
+        if let [smallest, others @ ..] = sets {
+            smallest.sieve(others, true, visit);
+        }
+    }
+
+    pub fn intersection(sets: &mut [&Self], limits: SetLimits) -> Self {
+        sets.sort_by_key(|set| set.len());
+        let Some((smallest, others)) = sets.split_first() else { return Self::default() };
+        let start = if let Form::Integers(_) = smallest.0 {
+            Self::default()
+        } else {
+            Self(Form::Packed(Packed::default()))
+        };
+        let mut result = start.with_sieved(smallest, others, true, limits);
+        if result.len() <= limits.integers && result.iter().all(|member| parse_integer(&member).is_some()) {
+            result = Self::default().with_sieved(&result, &[], true, limits);
+        }
+        result
+    }
+
+    pub fn union(sets: &[&Self], limits: SetLimits) -> Self {
+        // A clone shares its segments, so the largest table is not inserted member by member.
+        let too_large = limits.integers.max(limits.packed.entries);
+        let base = sets.iter().max_by_key(|set| set.len()).filter(|largest| largest.len() > too_large);
+        let rest = sets.iter().filter(|set| !base.is_some_and(|base| std::ptr::eq(*base, **set)));
+        let start = base.map_or_else(Self::default, |base| (*base).clone());
+        rest.fold(start, |result, set| result.with_sieved(set, &[], true, limits))
+    }
+
+    /// The members that none of `others` has.
+    pub fn difference(&self, others: &[&Self], limits: SetLimits) -> Self {
+        if self.prefers_lookups(others) {
+            return Self::default().with_sieved(self, others, false, limits);
+        }
+        let mut result = Self::union(&[self], limits);
+        for member in others.iter().flat_map(|set| set.iter()) {
+            if result.remove(&member) && result.is_empty() {
+                break;
+            }
+        }
+        result
+    }
+
+    /// Visits the members that none of `others` has, without building a set of them if that is quicker.
+    pub fn visit_difference(&self, others: &[&Self], limits: SetLimits, visit: Visitor) {
+        if others.len() <= 2 || self.prefers_lookups(others) {
+            self.sieve(others, false, visit);
+        } else {
+            self.difference(others, limits).sieve(&[], false, visit);
+        }
+    }
+
+    /// Whether to look each member up in `others`, or else to remove each of theirs from a copy.
+    fn prefers_lookups(&self, others: &[&Self]) -> bool {
+        let removals = self.len() + others.iter().map(|set| set.len()).sum::<usize>();
+        self.len() * (others.len() + 1) / 2 <= removals
+    }
+
+    fn with_sieved(mut self, source: &Self, others: &[&Self], present: bool, limits: SetLimits) -> Self {
+        source.sieve(others, present, &mut |batch| {
+            self.insert_each(batch, limits);
+            ControlFlow::Continue(())
+        });
+        self
+    }
+
+    /// Visits the members that are `present` in every one of `others`, or else absent from every one.
+    fn sieve(&self, others: &[&Self], present: bool, visit: Visitor) {
+        if let Form::Integers(integers) = &self.0 {
+            // Integers are compared as they are, and only those that pass become text.
+            let passes = |value: &i64| others.iter().all(|set| set.contains_integer(*value) == present);
+            return visit_batches(integers.iter().filter(passes).map(Member::from), &[], present, visit);
+        }
+        visit_batches(self.iter(), others, present, visit);
+    }
+
+    #[inline]
+    fn contains_integer(&self, value: i64) -> bool {
+        match &self.0 {
+            Form::Integers(integers) => integers.search(value).is_ok(),
+            _ => self.contains(&Member::from(value)),
+        }
+    }
+}
+
+fn visit_batches<'a>(
+    mut members: impl Iterator<Item = Member<'a>>,
+    others: &[&Set],
+    present: bool,
+    visit: Visitor,
+) {
+    let mut batch = Batch::new();
+    loop {
+        batch.clear();
+        batch.extend(members.by_ref().take(BATCH));
+        if batch.is_empty() {
+            return;
+        }
+        for set in others {
+            let (mut passed, mut count) = ([0; BATCH + 1], 0);
+            let mut index = 0;
+            set.contains_each(&batch, |found| {
+                passed[count] = index;
+                count += usize::from(found == present);
+                index += 1;
+            });
+            (0..count).for_each(|kept| batch[kept] = batch[passed[kept]]);
+            batch.truncate(count);
+            if count == 0 {
+                break;
+            }
+        }
+        if visit(&batch).is_break() {
+            return;
+        }
+    }
+}
