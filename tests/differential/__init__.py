@@ -1,0 +1,9 @@
+"""Sends generated command sequences to Kermes and to Redis 8.8, and reports where they differ.
+
+`python -m tests.differential --help` lists the options. A sequence goes through these modules:
+
+- `grammar` reads the commands that Kermes has, and their syntax from Redis.
+- `generator` builds a sequence from it, with `values` and `scripts`, and without what `hazards` rules out.
+- `trials` runs it, along with the `probes` and the reading of the final `contents`; `judge` compares.
+- `campaign` repeats this, shrinks each failure and keeps the distinct ones.
+"""

@@ -1,0 +1,1 @@
+"""What the tests share: starting servers and talking to them."""
