@@ -52,6 +52,7 @@ impl Set {
     }
 
     /// The members that none of `others` has.
+    #[must_use]
     pub fn difference(&self, others: &[&Self], limits: SetLimits) -> Self {
         if self.prefers_lookups(others) {
             return Self::default().with_sieved(self, others, false, limits);

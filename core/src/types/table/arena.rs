@@ -83,7 +83,7 @@ impl Arena {
         if first < SPILLED {
             let end = offset + 1 + usize::from(first);
             ((&self.bytes[offset + 1..end], &[]), end)
-        } else if first == SPILLED {
+        } else if first & HAS_VALUE == 0 {
             let spilled = self.spilled_at(offset);
             (spilled.bytes.split_at(spilled.key_length), offset + SPILLED_SIZE)
         } else {

@@ -187,13 +187,15 @@ impl Table {
     /// Draws from a grid that covers every slot once, until it hits one in use. Merging keeps the grid dense.
     fn random_slot(&self, random: &mut fastrand::Rng) -> Option<(usize, usize, Entry<'_>)> {
         let width = if let [only] = &*self.segments { only.slot_count() } else { self.widest };
-        while self.length > 0 {
+        if self.is_empty() {
+            return None;
+        }
+        loop {
             let (index, slot) = (random.usize(..self.segments.len()), random.usize(..width));
             if let Some(entry) = self.segments[index].entry(slot) {
                 return Some((index, slot, entry));
             }
         }
-        None
     }
 
     fn remove_slot(&mut self, index: usize, slot: usize) {

@@ -70,7 +70,7 @@ fn deleting_in_scan_order_empties_the_table_and_frees_its_memory() {
     while !table.is_empty() {
         let mut keys = Vec::new();
         cursor = table.scan(cursor, 10, |(key, _)| keys.push(key.to_vec()));
-        keys.iter().for_each(|key| assert!(table.remove(key)));
+        assert!(keys.iter().all(|key| table.remove(key)));
     }
     assert_eq!(cursor, 0);
     assert!(table.heap_bytes() < 1000, "{}", table.heap_bytes());
