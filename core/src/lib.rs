@@ -2,5 +2,6 @@
 
 pub mod hashing;
 mod prefetch;
+pub mod settings;
 pub mod text;
 pub mod types;
