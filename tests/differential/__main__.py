@@ -11,6 +11,7 @@ from typing import Any
 
 from tests.differential.campaign import Campaign, Trial, seeds_from
 from tests.differential.grammar import GROUPS
+from tests.differential.python_door import PythonTrial, embedded
 from tests.differential.trials import RestartTrial, ServerTrial
 from tests.support.servers import MEMORY_ONLY, Server, kermes_binary, start_redis
 
@@ -50,10 +51,14 @@ def _options() -> argparse.Namespace:
 def _trial(options: argparse.Namespace, stack: ExitStack) -> Trial[Any]:
     redis = stack.enter_context(start_redis())
     groups = options.group or list(GROUPS)
-    durable = options.mode == "restart"
-    flags = [*(() if durable else MEMORY_ONLY), *options.flag]
-    subject = stack.enter_context(Server(options.server or kermes_binary(), *flags))
-    trial = (RestartTrial if durable else ServerTrial)(redis, subject, groups)
+    trial: PythonTrial | RestartTrial | ServerTrial
+    if options.mode == "python":
+        trial = PythonTrial(redis, embedded(), groups)
+    else:
+        durable = options.mode == "restart"
+        flags = [*(() if durable else MEMORY_ONLY), *options.flag]
+        subject = stack.enter_context(Server(options.server or kermes_binary(), *flags))
+        trial = (RestartTrial if durable else ServerTrial)(redis, subject, groups)
     for name in options.skip:
         del trial.grammar[name.lower()]
     return trial

@@ -139,7 +139,7 @@ class Generator:
             syntax = self.syntax()
             if syntax.name.startswith(("eval", "fcall")):
                 return script_call(self.values, syntax.name, self._command_for_script())
-            command = self._write(syntax)
+            command = self.write(syntax)
             if is_safe(command):
                 return command
 
@@ -147,11 +147,11 @@ class Generator:
         while True:
             syntax = self.syntax()
             if syntax.group != "scripting":
-                command = self._write(syntax)
+                command = self.write(syntax)
                 if is_safe(command) and has_one_right_reply(command) and not needs_probes(command):
                     return command
 
-    def _write(self, syntax: Syntax) -> Command:
+    def write(self, syntax: Syntax) -> Command:
         random = self._random
         # Everything that repeats does so equally often, which keeps counts, weights and IDs in step with keys.
         repeats = random.choice([1, 1, 2, 2, 3, 4])

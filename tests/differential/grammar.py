@@ -6,7 +6,7 @@ table is covered without a change here.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -91,9 +91,8 @@ class Syntax:
     read_only: bool
 
 
-def load_grammar(redis: Connection, subject: Connection) -> dict[str, Syntax]:
-    """The syntax of each command that both have. `redis` must speak RESP3."""
-    present = set(plain(subject.call("COMMAND", "LIST")))
+def load_grammar(redis: Connection, present: Collection[str]) -> dict[str, Syntax]:
+    """The syntax of each command that is `present`. `redis` must speak RESP3."""
     grammar = {}
     for family, family_docs in plain(redis.call("COMMAND", "DOCS")).items():
         for name, docs in family_docs.get("subcommands", {family: family_docs}).items():

@@ -200,16 +200,20 @@ def _about_the_same_time(exchange: Exchange) -> bool:
     return _close(exchange.expected, exchange.actual, close)
 
 
-def _without_new_ids(reply: Reply) -> Reply:
+def hide_new_ids(text: bytes) -> bytes:
     """Hides the stream IDs that came from the clock. Every generated ID is far below or far above them."""
-    kind, value = reply
-    if isinstance(value, list):
-        return kind, [_without_new_ids(item) for item in value]
 
     def hide(found: re.Match[bytes]) -> bytes:
         return b"now" if abs(int(found[1]) / 1000 - time.time()) < CLOCK_TOLERANCE * 2 else found[0]
 
-    return (kind, _STREAM_ID.sub(hide, value)) if isinstance(value, bytes) else reply
+    return _STREAM_ID.sub(hide, text)
+
+
+def _without_new_ids(reply: Reply) -> Reply:
+    kind, value = reply
+    if isinstance(value, list):
+        return kind, [_without_new_ids(item) for item in value]
+    return (kind, hide_new_ids(value)) if isinstance(value, bytes) else reply
 
 
 def _same_apart_from_new_ids(exchange: Exchange) -> bool:
@@ -257,3 +261,6 @@ _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _same_stream_state: "xinfo|stream xinfo|consumers xpending xreadgroup",
 }
 _RULES = {name: rule for rule, names in _RULE_NAMES.items() for name in names.split()}
+
+UNORDERED = {name for name, rule in _RULES.items() if rule in (_in_any_order, _in_order_while_packed)}
+CLOCK_COMMANDS = {name for name, rule in _RULES.items() if rule is _about_the_same_time}

@@ -72,7 +72,7 @@ class _CommandTrial:
     def __init__(self, redis: Server, subject: Server, groups: list[str]) -> None:
         self._redis, self._subject, self._groups = redis, subject, groups
         with redis.connect(3) as reference, subject.connect() as tested:
-            self.grammar = load_grammar(reference, tested)
+            self.grammar = load_grammar(reference, plain(tested.call("COMMAND", "LIST")))
 
     def generate(self, seed: str) -> Sequence[Command]:
         return Generator(self.grammar, self._groups, seed).sequence()

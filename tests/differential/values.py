@@ -24,7 +24,7 @@ FLOAT_EDGES = [
 TEXT_EDGES = [*"* - + $ > ( [ 0-0 0 a A é".split(), "", " ", "a b", "a\r\nb", "\udcff\udcfe"]
 EDGES = INTEGER_EDGES + FLOAT_EDGES + TEXT_EDGES
 
-_WORDS = [*"aabbccdeA", "ab", "1", "2", "10", "-3", "1.5", "", "a\0b", "\udcff"]
+_WORDS = [*"aabbccdeA", "ab", "1", "2", "10", "-3", "1.5", "", "n\0l", "\udcff"]
 _NUMBERS = [*"11223450", "-1", "10", "40000", "5000000000", str(2**63 - 1), str(-(2**63))]
 _TEXTS = [
     "hello",
