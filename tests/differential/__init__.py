@@ -4,7 +4,7 @@
 
 - `grammar` reads the commands that Kermes has, and their syntax from Redis.
 - `generator` builds a sequence from it, with `values` and `scripts`, and without what `hazards` rules out.
-- `trials` runs it, along with the `probes` and the reading of the final `contents`; `judge` compares.
+- `trials` adds `probes` and the reading of the final `contents`; `delivery` sends it and `judge` compares.
 - `python_door` does the same for `calls` of redis-py's methods.
 - `campaign` repeats this, shrinks each failure and keeps the distinct ones.
 """

@@ -9,7 +9,7 @@ from random import Random
 from typing import Generic, TypeVar
 
 from tests.differential.grammar import TYPE_GROUPS, Command, Syntax
-from tests.differential.hazards import is_safe
+from tests.differential.hazards import TIMEOUT_POSITIONS, is_safe
 from tests.differential.judge import has_one_right_reply
 from tests.differential.probes import LAPSE, needs_probes
 from tests.differential.scripts import LOAD_LIBRARY, script_call, scripting_value
@@ -92,8 +92,10 @@ class Generator:
                 steps += self.more_data()
             elif roll < 0.15 and "transactions" in self._features:
                 steps += self._transaction()
+            elif roll > 0.9 and "transactions" in self._features:
+                steps += self._waiter()
             # Who notices a deadline first, a command or the background, changes the order of notifications.
-            elif roll > 0.995 and "generic" in self._features and not listening:
+            elif 0.895 < roll < 0.9 and "generic" in self._features and not listening:
                 steps.append((LAPSE[0], self.values.key("generic"), LAPSE[1]))
             else:
                 steps.append(self._command())
@@ -133,6 +135,19 @@ class Generator:
             elif not needs_probes(command := self._command()):
                 yield command
         yield random.choices([("EXEC",), ("DISCARD",), ("EXEC", "now")], [30, 3, 1])[0]
+
+    def _waiter(self) -> Iterator[Command]:
+        """A blocking command with no timeout, usually on keys that were just emptied."""
+        choices = [one for one in self._choices if one.name in (*TIMEOUT_POSITIONS, "xread", "xreadgroup")]
+        command = self.write(self._random.choice(choices)) if choices else ("PING",)
+        if not choices or not is_safe(command) or len(command) < 3 or {"CLAIM", "BLOCK"} & {*map(str.upper, command)}:
+            return
+        if command[0].lower() in TIMEOUT_POSITIONS:
+            if self._random.random() < 0.7:
+                yield ("DEL", *(word for word in command[1:] if word != "0.001"))
+            yield tuple("0" if word == "0.001" else word for word in command)
+        else:
+            yield (command[0], "BLOCK", "0", *command[1:])
 
     def _command(self) -> Command:
         while True:

@@ -19,7 +19,7 @@ _RELATIVE_COMMANDS = {
     "psetex": 1,
     "hpexpire": 1,
 }
-_TIMEOUT_POSITIONS = {"blmpop": 1, "bzmpop": 1} | dict.fromkeys(
+TIMEOUT_POSITIONS = {"blmpop": 1, "bzmpop": 1} | dict.fromkeys(
     ("blpop", "brpop", "blmove", "brpoplpush", "bzpopmin", "bzpopmax"), -1
 )
 _LONGEST_STRING = 2100
@@ -40,7 +40,7 @@ def is_safe(command: Command) -> bool:
         return True
     return not (
         _races_with_expiry(name, command)
-        or _blocks(name, command)
+        or blocks(name, command)
         or _races_with_idle_time(name, command)
         or _is_huge(name, command)
         or _has_no_right_answer(name, command)
@@ -71,12 +71,13 @@ def _races_with_expiry(name: str, command: Command) -> bool:
     return any(0 < life < refused_from and life // 1000 % 1000 != LIFETIME_REMAINDER for life in lifetimes)
 
 
-def _blocks(name: str, command: Command) -> bool:
+def blocks(name: str, command: Command) -> bool:
+    """Whether the command may wait for more than a millisecond."""
     if name in ("xread", "xreadgroup"):
         return any(wait == 0 or 1 < wait < 2**63 - 2**40 for wait in _integers_after("BLOCK", command))
-    if name not in _TIMEOUT_POSITIONS:
+    if name not in TIMEOUT_POSITIONS or len(command) == 1:
         return False
-    timeout = command[_TIMEOUT_POSITIONS[name]]
+    timeout = command[TIMEOUT_POSITIONS[name]]
     try:
         return timeout != "0.001" and -0.001 < float(timeout) < 1e16
     except ValueError:

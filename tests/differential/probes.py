@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tests.differential.grammar import Command
+from tests.differential.hazards import blocks
 
 LAPSE = ("PEXPIRE", "1")
 """With a key between its words, the one step whose deadline passes during the sequence."""
@@ -21,6 +22,8 @@ class Planned(NamedTuple):
     """Whether the command before it listed what this one can choose from."""
     pause: bool = False
     """Whether the clock must move on before the next command."""
+    waits: bool = False
+    """Whether it goes to a connection of its own, and may stay blocked there while the sequence goes on."""
 
 
 def is_lexical(command: Command) -> bool:
@@ -55,7 +58,7 @@ def needs_probes(command: Command) -> bool:
 def plan(steps: list[Command]) -> Iterator[Planned]:
     # XREADGROUP CLAIM goes by the time of delivery, so no two deliveries may share a millisecond by luck.
     claims = any(word.upper() == "CLAIM" for step in steps if len(step) < 30 for word in step)
-    queueing = False
+    queueing = group_waits = False
     for index, step in enumerate(steps):
         name = step[0].lower()
         queueing = name == "multi" or (queueing and name not in ("exec", "discard"))
@@ -63,7 +66,10 @@ def plan(steps: list[Command]) -> Iterator[Planned]:
         if survey:
             yield Planned(index, survey)
         delivers = name.startswith(("xreadgroup", "xclaim", "xautoclaim", "exec", "eval", "fcall"))
-        yield Planned(index, step, survey is not None, pause=step[::2] == LAPSE or (claims and delivers))
+        pause = step[::2] == LAPSE or (claims and (delivers or (group_waits and name == "xadd")))
+        waits = blocks(name, step) and not queueing
+        group_waits |= waits and name == "xreadgroup"
+        yield Planned(index, step, survey is not None, pause, waits)
         if survey and name == "spop":
             # The two sets now hold different members.
             yield from (Planned(index, (after, step[1])) for after in ("SCARD", "PEXPIRETIME", "DEL"))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -11,12 +10,13 @@ from random import Random
 
 from tests.differential.campaign import Difference, Outcome
 from tests.differential.contents import inspection
+from tests.differential.delivery import deliver
 from tests.differential.generator import Generator, Sequence
 from tests.differential.grammar import Command, load_grammar, name_of
 from tests.differential.hazards import is_safe
 from tests.differential.judge import DivergedError, Judge
-from tests.differential.probes import Planned, plan
-from tests.support.resp import Connection, Reply, encode, plain
+from tests.differential.probes import plan
+from tests.support.resp import Connection, Reply, plain
 from tests.support.servers import Server
 
 _RESET = [
@@ -28,7 +28,6 @@ _RESET = [
 # No two patterns match one channel, because Redis tries them in hash-table order.
 _SUBSCRIPTIONS = [("PSUBSCRIBE", "__*"), ("PSUBSCRIBE", "c[0-9]"), ("SUBSCRIBE", "c1"), ("SSUBSCRIBE", "c2")]
 _LAST_MESSAGE = ("PUBLISH", "c1", "the sequence is over")
-_PAUSE_SECONDS = 0.003
 
 
 def show_reply(reply: Reply) -> str:
@@ -45,27 +44,6 @@ def _quoted(word: str) -> str:
     if word.isascii() and word.isprintable() and word and not set(word) & set(" \"'\\"):
         return word
     return '"' + repr(b"'\"" + word.encode(errors="surrogateescape"))[5:-1].replace('"', '\\"') + '"'
-
-
-def _exchange(connections: list[Connection], planned: list[Planned]) -> list[list[Reply]]:
-    """Each connection's replies. Those that a lost connection owes have the type `?`."""
-    replies: list[list[Reply]] = [[] for _ in connections]
-    start = 0
-    for end in sorted({len(planned), *(place for place, one in enumerate(planned, 1) if one.pause)}):
-        if start:
-            time.sleep(_PAUSE_SECONDS)
-        data = b"".join([encode(one.command) for one in planned[start:end]])
-        try:
-            for connection in connections:
-                connection.send_bytes(data)
-            for connection, received in zip(connections, replies, strict=True):
-                received.extend(connection.read() for _ in range(end - start))
-        except OSError as error:
-            return [got + [("?", str(error).encode())] * (len(planned) - len(got)) for got in replies]
-        start = end
-    if planned and planned[-1].pause:
-        time.sleep(_PAUSE_SECONDS)
-    return replies
 
 
 class _CommandTrial:
@@ -139,7 +117,7 @@ class ServerTrial(_CommandTrial):
         """Runs the steps from `start`, and tells whether the two servers should still hold the same data."""
         planned = list(plan(sequence.steps[start:]))
         survey: Reply | None = None
-        for one, expected, actual in zip(planned, *_exchange(pair, planned), strict=True):
+        for one, expected, actual in zip(planned, *deliver(pair, planned), strict=True):
             name, place = name_of(one.command), start + one.step
             if start == 0 and one.command is sequence.steps[place]:
                 outcome.compared[name] += 1
@@ -207,7 +185,7 @@ class RestartTrial(_CommandTrial):
                 for one in plan(sequence.steps)
                 if one.command[0] != "DEL" or one.command in sequence.steps
             ]
-            for one, reply in zip(planned, _exchange([live], planned)[0], strict=True):
+            for one, reply in zip(planned, deliver([live], planned)[0], strict=True):
                 if reply[0] == "?":
                     lost = show_reply(self._lost_subject(reply))
                     outcome.differences.append(Difference(sequence, "the connection", "+a reply", lost))

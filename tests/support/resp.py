@@ -89,6 +89,7 @@ class Connection:
     """One connection to a server on this machine."""
 
     def __init__(self, port: int, protocol: int = 2, timeout: float = 20) -> None:
+        self.port, self.protocol = port, protocol
         self._duplex = _Duplex(port, timeout)
         self.stream = io.BufferedReader(self._duplex, 1 << 16)
         if protocol != 2:
