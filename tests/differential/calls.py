@@ -1,5 +1,7 @@
 """Calls of redis-py's methods, generated from their signatures, with Python's many ways to give one value."""
 
+# ruff: noqa: SIM905 (a pool reads best as one string of words)
+
 from __future__ import annotations
 
 import datetime
@@ -175,7 +177,7 @@ class CallWriter:
             return random.choice([True, True, True, False, 1, None])
         if words := next((_WORD_CHOICES[label] for label in labels if label in _WORD_CHOICES), None):
             return random.choice(words)
-        options = getattr(redis.commands.core, annotation.split(" ")[0], None)
+        options = getattr(redis.commands.core, annotation.split(" ", maxsplit=1)[0], None)
         if isinstance(options, enum.EnumMeta):
             return random.choice(list(options))
         match self._method, name:
@@ -222,7 +224,7 @@ class CallWriter:
             if roll < 0.25 and meaning in ("seconds", "milliseconds") and abs(int(text)) < 10**13:
                 return datetime.timedelta(**{meaning: int(text)})
             if roll < 0.25 and meaning.startswith("unix-time") and 0 <= int(text) < 10**11:
-                return datetime.datetime.fromtimestamp(int(text), datetime.timezone.utc)
+                return datetime.datetime.fromtimestamp(int(text), datetime.UTC)
             return int(text)
         if re.fullmatch(r"-?\d+\.\d+|[+-]?inf", text) and roll < 0.85:
             return float(text)

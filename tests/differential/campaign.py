@@ -25,7 +25,7 @@ class Difference(Generic[Step]):
     actual: str
 
     def kind(self) -> tuple[str, ...]:
-        """What stays the same while a failure shrinks: the command, and each side's error or type of reply."""
+        """What stays while a failure shrinks: the command, and each side's error or type of reply."""
         return (self.name, *(_gist(side) for side in (self.expected, self.actual)))
 
 

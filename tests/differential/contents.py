@@ -8,7 +8,7 @@ from tests.differential.grammar import Command
 from tests.support.resp import Connection, plain
 
 _DATABASES = [str(number) for number in range(16)]
-_READERS = {
+_READERS: dict[str, list[Command]] = {
     "string": [("GET",)],
     "list": [("LRANGE", "0", "-1")],
     "set": [("SMEMBERS",)],

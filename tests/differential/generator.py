@@ -140,7 +140,12 @@ class Generator:
         """A blocking command with no timeout, usually on keys that were just emptied."""
         choices = [one for one in self._choices if one.name in (*TIMEOUT_POSITIONS, "xread", "xreadgroup")]
         command = self.write(self._random.choice(choices)) if choices else ("PING",)
-        if not choices or not is_safe(command) or len(command) < 3 or {"CLAIM", "BLOCK"} & {*map(str.upper, command)}:
+        if (
+            not choices
+            or not is_safe(command)
+            or len(command) < 3
+            or {"CLAIM", "BLOCK"} & {*map(str.upper, command)}
+        ):
             return
         if command[0].lower() in TIMEOUT_POSITIONS:
             if self._random.random() < 0.7:
@@ -168,7 +173,7 @@ class Generator:
 
     def write(self, syntax: Syntax) -> Command:
         random = self._random
-        # Everything that repeats does so equally often, which keeps counts, weights and IDs in step with keys.
+        # All parts repeat equally often, which keeps counts, weights and IDs in step with keys.
         repeats = random.choice([1, 1, 2, 2, 3, 4])
         optional_share = random.choice([0.15, 0.4, 0.4, 0.7])
         outlines = [list(argument.outline(random, repeats, optional_share)) for argument in syntax.arguments]

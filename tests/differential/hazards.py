@@ -1,6 +1,6 @@
 """Commands that Redis would accept and a comparison cannot use.
 
-They would block for long, make a huge value or reply, or have a result that depends on how fast the server runs.
+They would block for long, make a huge value or reply, or have a result that depends on timing.
 """
 
 from __future__ import annotations

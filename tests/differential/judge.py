@@ -132,7 +132,7 @@ def _in_order_while_packed(exchange: Exchange) -> bool:
 
 
 def _a_fair_sample(exchange: Exchange) -> bool:
-    """As many elements as Redis gave, in the same shape, all present, and distinct unless the count is negative."""
+    """Redis's count and shape, with elements that exist, and are distinct unless the count is negative."""
     name = name_of(exchange.command)
     if exchange.survey is None:
         return _unspecified(exchange, writes=name == "spop")
@@ -151,7 +151,7 @@ def _a_fair_sample(exchange: Exchange) -> bool:
 
 
 def _part_of_a_scan(exchange: Exchange) -> bool:
-    """Cursors are each server's own. A scan that starts and ends in one call is complete; any other is a part."""
+    """Cursors are each server's own. Only a scan that starts and ends in one call is complete."""
     name = name_of(exchange.command)
     if _outline(exchange.actual) != ("*", 2):
         return False
@@ -224,7 +224,7 @@ _A_TIME = 10**6
 
 
 def _with_idle_times_as_times(reply: Reply) -> Reply:
-    """Raises idle times past `_A_TIME`, which no count reaches, and hides what describes Redis's radix tree."""
+    """Raises idle times past `_A_TIME`, which no count reaches, and hides the sizes of the radix tree."""
     if not isinstance(reply[1], list):
         return reply
     items = [_with_idle_times_as_times(item) for item in reply[1]]
@@ -257,7 +257,8 @@ _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _a_fair_sample: "spop srandmember hrandfield zrandmember randomkey",
     _part_of_a_scan: " ".join(SCANS),
     _sorted_with_ties: "sort sort_ro",
-    _about_the_same_time: "ttl pttl expiretime pexpiretime httl hpttl hexpiretime hpexpiretime object|idletime",
+    _about_the_same_time: "object|idletime ttl pttl expiretime pexpiretime "
+    "httl hpttl hexpiretime hpexpiretime",
     _same_stream_state: "xinfo|stream xinfo|consumers xpending xreadgroup",
 }
 _RULES = {name: rule for rule, names in _RULE_NAMES.items() for name in names.split()}

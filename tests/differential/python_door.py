@@ -1,7 +1,7 @@
 """The trial of an embedded client's methods against redis-py's on Redis.
 
-The server trial judges what commands do. This one judges conversion: arguments, results with their exact types,
-and exceptions. Where chance or the clock decides a result, it compares the result's shape.
+The server trial judges what commands do. This one judges conversion: arguments, results with their exact
+types, and exceptions. Where chance or the clock decides a result, it compares the result's shape.
 """
 
 from __future__ import annotations
@@ -159,7 +159,9 @@ def _describe(value: Any, *, ordered: bool = True) -> str:
         return f"dict({', '.join(sorted(map(_describe, value.items())))})"
     if isinstance(value, list | tuple | set):
         items = list(map(_describe, value))
-        return f"{type(value).__name__}({', '.join(items if ordered and not isinstance(value, set) else sorted(items))})"
+        if isinstance(value, set) or not ordered:
+            items.sort()
+        return f"{type(value).__name__}({', '.join(items)})"
     return hide_new_ids(repr(value).encode()).decode()
 
 

@@ -1,4 +1,4 @@
-"""Lua scripts and functions: wrappers around a generated command, and programs that compute on their arguments."""
+"""Lua code: wrappers around a generated command, and programs that compute on their arguments."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ _EXPRESSIONS = """
     redis.call('SET', 'string1', x); redis.call('RPUSH', 'list1', x, a); redis.call('ECHO', {}); redis.call()
     redis.call('nothing'); redis.pcall('GET'); redis.call('MULTI'); redis.REDIS_VERSION_NUM; redis.setresp(x)
     cjson.encode({x, a}); cjson.encode({[a] = {}}); cjson.decode(a); cjson.decode(cjson.encode({a, true}))
-    cmsgpack.pack(x, a); cmsgpack.pack({[a] = y}); {cmsgpack.unpack(cmsgpack.pack({x, a}))}; {cmsgpack.unpack(a)}
+    cmsgpack.pack(x, a); cmsgpack.pack({[a] = y}); {cmsgpack.unpack(cmsgpack.pack({x, a}))}
+    {cmsgpack.unpack(a)}
     struct.pack('>d', x); struct.pack('<i2s', #a, b); {struct.unpack('B', a)}; struct.size('!4bi')
     bit.tohex(#a); bit.band(x % 65536, 255); bit.lshift(#a, #b); bit.bxor(#a, -1)
     string.format('%5.2f %q', x, a); string.upper(a); {string.find(a, b, 1, true)}; table.concat({a, x}, b)

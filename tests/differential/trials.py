@@ -76,10 +76,11 @@ class _CommandTrial:
         connection.pipeline(_RESET)
         return connection
 
-    def _lost_subject(self, reply: Reply) -> Reply:
-        """Replaces a server that crashed or hangs, and adds its last words to the reply."""
+    def _lost_connection(self, sequence: Sequence[Command], reply: Reply) -> Difference[Command]:
+        """Ends a server that crashed or hangs. Replies come in batches, so any step may be the cause."""
         self._subject.stop(kill=True)
-        return "?", reply[1] + b": " + self._subject.output()[-400:].encode()
+        last_words = f"{show_reply(reply)}: {self._subject.output()[-400:]}"
+        return Difference(sequence, "the connection", "+a reply", last_words)
 
 
 class ServerTrial(_CommandTrial):
@@ -122,10 +123,9 @@ class ServerTrial(_CommandTrial):
             if start == 0 and one.command is sequence.steps[place]:
                 outcome.compared[name] += 1
                 outcome.refused[name] += expected[0] == "-"
-            if lost := "?" in (expected[0], actual[0]):
-                # Replies to a pipeline come in batches, so the cause may be any later step.
-                name, place, actual = "the connection", len(sequence.steps) - 1, self._lost_subject(actual)
-                expected = ("+", b"a reply")
+            if "?" in (expected[0], actual[0]):
+                outcome.differences.append(self._lost_connection(sequence, actual))
+                return False
             try:
                 agreed = judge.agree(one.command, expected, actual, survey if one.surveyed else None)
             except DivergedError:
@@ -165,7 +165,7 @@ def _messages(publisher: Connection, listener: Connection) -> Iterator[str]:
 
 
 class RestartTrial(_CommandTrial):
-    """Compares a durable server's contents before and after it is killed or shut down. Redis lends its grammar."""
+    """Compares a durable server's contents before and after it is killed or shut down."""
 
     def generate(self, seed: str) -> Sequence[Command]:
         sequence = super().generate(seed)
@@ -187,8 +187,7 @@ class RestartTrial(_CommandTrial):
             ]
             for one, reply in zip(planned, deliver([live], planned)[0], strict=True):
                 if reply[0] == "?":
-                    lost = show_reply(self._lost_subject(reply))
-                    outcome.differences.append(Difference(sequence, "the connection", "+a reply", lost))
+                    outcome.differences.append(self._lost_connection(sequence, reply))
                     return outcome
                 judge.note(one.command, reply)
             outcome.compared.update(map(name_of, sequence.steps))

@@ -1,5 +1,7 @@
 """Values for arguments, chosen by their names so that most commands succeed and meet each other's data."""
 
+# ruff: noqa: SIM905 (a pool reads best as one string of words)
+
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
@@ -9,7 +11,7 @@ from tests.differential.grammar import TYPE_GROUPS, Command
 from tests.differential.hazards import IDLE_STEP, LIFETIME_REMAINDER
 
 FAR_FUTURE = 7_258_118_400
-"""The year 2200. No generated lifetime reaches it, so deadlines just past it were absolute and must be exact."""
+"""The year 2200. No generated lifetime reaches it, so later deadlines were absolute and must be exact."""
 
 INTEGER_EDGES = [
     *map(str, (0, 1, -1, 2, 3, -2, 16, 255, 65536, 2**48 - 1, 2**48, 2**53, 2**62, 2**63 // 1000, 2**29)),
@@ -18,7 +20,8 @@ INTEGER_EDGES = [
     *("", " 1", "1 ", "+1", "01", "-0", "1.0", "1e3", "x", "-"),
 ]
 FLOAT_EDGES = [
-    *"inf -inf +inf Infinity nan -0 0.0 .5 5. +1.5 1e 0x10 1e17 1e19 1e-7 1e308 -1e308 1e400 1e-400 5e-324".split(),
+    *"inf -inf +inf Infinity nan -0 0.0 .5 5. +1.5 1e 0x10 1e17 1e19 1e-7 1e308 -1e308".split(),
+    *"1e400 1e-400 5e-324".split(),
     *("9007199254740993", "0.30000000000000004", "12345.678912345", "", " 1", "1 ", "(", "(1", "x"),
 ]
 TEXT_EDGES = [*"* - + $ > ( [ 0-0 0 a A é".split(), "", " ", "a b", "a\r\nb", "\udcff\udcfe"]
@@ -234,7 +237,7 @@ _LABELS: dict[str, _Source] = {
     "srandmember count, hrandfield count, zrandmember count": Values.index,
     "pattern": _PATTERNS,
     "increment, decrement, increx integer": [*"11257", "-1", "-4", "100", "0", str(2**62), str(-(2**62))],
-    "incrbyfloat increment, hincrbyfloat increment, float": "1 0.1 0.2 -1.5 2.5e3 128 1e-5 3.14159 -7".split(),
+    "incrbyfloat increment, hincrbyfloat increment, float": "1 0.1 0.2 -1.5 2.5e3 128 1e-5 3.14 -7".split(),
     "lowerbound": ["0", "-5", "1", "-100", "2.5"],
     "upperbound": ["0", "5", "10", "100", "7.5"],
     "ifdeq-digest, ifdne-digest": _DIGESTS,
