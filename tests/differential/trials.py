@@ -134,11 +134,8 @@ class ServerTrial(_CommandTrial):
                 shown = replace(sequence, steps=sequence.steps[: place + 1])
                 outcome.differences.append(Difference(shown, name, show_reply(expected), show_reply(actual)))
                 both_refused = expected[0] == actual[0] == "-"
-                if (
-                    lost
-                    or start
-                    or not (both_refused or (name in self.grammar and self.grammar[name].read_only))
-                ):
+                is_read = name in self.grammar and self.grammar[name].read_only
+                if start or not (both_refused or is_read):
                     return False
             survey = expected
         return True
