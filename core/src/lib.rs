@@ -1,7 +1,43 @@
-//! Redis as a library.
+//! Redis as a library: the same commands and guarantees, inside your process.
+//!
+//! A [`Store`] holds the data, and each thread talks to it through a [`Session`] of its own. The hidden modules are
+//! for Kermes's other doors, and change without notice.
 
+mod background;
+#[doc(hidden)]
+pub mod client;
+#[doc(hidden)]
+pub mod clock;
+#[doc(hidden)]
+pub mod commands;
+#[doc(hidden)]
+pub mod context;
+#[doc(hidden)]
+pub mod effects;
+#[doc(hidden)]
+pub mod engine;
+mod error;
+#[doc(hidden)]
 pub mod hashing;
+#[doc(hidden)]
+pub mod keyspace;
 mod prefetch;
+#[doc(hidden)]
+pub mod reply;
+#[doc(hidden)]
+pub mod session;
 pub mod settings;
+#[doc(hidden)]
+pub mod statistics;
+mod store;
+mod sync;
+#[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
 pub mod types;
+
+pub use error::{Error, Result};
+pub use reply::Value;
+pub use session::Session;
+pub use settings::Settings;
+pub use store::Store;

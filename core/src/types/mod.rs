@@ -38,6 +38,16 @@ pub trait Collection: Clone + Default + Send + Sync + 'static {
 
     /// The reply to `OBJECT ENCODING`.
     fn encoding(&self) -> &'static str;
+
+    /// The earliest deadline of an element, in Unix milliseconds and in constant time.
+    fn next_deadline(&self) -> Option<u64> {
+        None
+    }
+
+    /// Removes the elements whose deadlines are before `now`, and returns their names.
+    fn remove_expired(&mut self, _now: u64) -> Vec<Box<[u8]>> {
+        Vec::new()
+    }
 }
 
 /// How large a collection may grow in its packed form, from settings such as `hash-max-listpack-entries`.

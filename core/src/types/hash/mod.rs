@@ -268,6 +268,17 @@ impl Hash {
 
 impl Collection for Hash {
     #[inline]
+    fn next_deadline(&self) -> Option<u64> {
+        Self::next_deadline(self).map(|deadline| deadline as u64)
+    }
+
+    fn remove_expired(&mut self, now: u64) -> Vec<Box<[u8]>> {
+        let mut names = Vec::new();
+        self.remove_due(now as i64 - 1, usize::MAX, &mut |name| names.push(name.into()));
+        names
+    }
+
+    #[inline]
     fn len(&self) -> usize {
         match &self.0 {
             Form::Small { packed, timed: false } => packed.len() / 2,

@@ -1,0 +1,142 @@
+//! A store's own thread: it expires keys that nobody asks for, frees garbage and winds the coarse clock.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::client::Client;
+use crate::context::Context;
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Disposal, Plan, SHARDS};
+use crate::session::Worker;
+
+const TICK: Duration = Duration::from_millis(100);
+/// Looking for expired keys may take this much of a tick, and each one found buys more, up to `LONGEST_SWEEP`.
+const SHORTEST_SWEEP: Duration = Duration::from_millis(2);
+const SWEEP_TIME_PER_KEY: Duration = Duration::from_micros(5);
+const LONGEST_SWEEP: Duration = Duration::from_millis(40);
+
+/// Dropping it stops the thread, and waits for it.
+pub struct Background {
+    stopping: Arc<AtomicBool>,
+    disposer: mpsc::Sender<Disposal>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Background {
+    pub fn start(
+        engine: &Arc<Engine>,
+        disposer: mpsc::Sender<Disposal>,
+        disposals: mpsc::Receiver<Disposal>,
+    ) -> Self {
+        let stopping = Arc::new(AtomicBool::new(false));
+        let (engine, stop) = (Arc::clone(engine), Arc::clone(&stopping));
+        let run = move || {
+            let (mut chores, mut next_tick) = (None, Instant::now() + TICK);
+            while !stop.load(Relaxed) {
+                drop(disposals.recv_timeout(next_tick.saturating_duration_since(Instant::now())));
+                if Instant::now() >= next_tick {
+                    next_tick = Instant::now() + TICK;
+                    chores.get_or_insert_with(|| Chores::new(&engine)).tick(Some(Instant::now()));
+                }
+            }
+        };
+        // loom cannot follow a real thread, and its models need none of the chores.
+        let spawn =
+            || thread::Builder::new().name("kermes".into()).spawn(run).expect("a thread can be started");
+        Self { stopping, disposer, thread: (!cfg!(loom)).then(spawn) }
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.stopping.store(true, Relaxed);
+        // The channel orders the flag before the thread's next look at it.
+        _ = self.disposer.send(Box::new(()));
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// Does at once all that is due, after the clock has jumped.
+pub fn catch_up(engine: &Arc<Engine>) {
+    Chores::new(engine).tick(None);
+}
+
+struct Chores {
+    worker: Worker,
+    client: Client,
+    /// Where the sweep goes on.
+    shard: usize,
+    /// Each shard's sequence at the last visit, and the earliest deadline that it had then.
+    visited: [(u64, u64); SHARDS],
+}
+
+impl Chores {
+    fn new(engine: &Arc<Engine>) -> Self {
+        Self {
+            worker: Worker::new(engine),
+            client: Client::internal(engine),
+            shard: 0,
+            visited: [(0, u64::MAX); SHARDS],
+        }
+    }
+
+    /// With a time of starting, the sweep keeps to its budget.
+    fn tick(&mut self, started: Option<Instant>) {
+        let engine = Arc::clone(self.worker.engine());
+        engine.keyspace.usage.set_time(engine.clock.now());
+        if !engine.features().intersects(Features::BUSY | Features::POISONED) {
+            self.sweep(&engine, started);
+            self.serve_owed(&engine);
+        }
+        if engine.keyspace.has_garbage() {
+            self.worker.collect();
+        }
+    }
+
+    fn sweep(&mut self, engine: &Engine, started: Option<Instant>) {
+        let (mut budget, mut settled) = (SHORTEST_SWEEP, 0);
+        while settled < SHARDS && started.is_none_or(|started| started.elapsed() < budget) {
+            self.shard = (self.shard + 1) % SHARDS;
+            let (shard, (sequence, earliest)) = (self.shard, self.visited[self.shard]);
+            settled += 1;
+            // An idle store costs no lock.
+            if engine.keyspace.sequence(shard) == sequence && earliest >= engine.clock.now() {
+                continue;
+            }
+            let sequence = engine.keyspace.sequence(shard);
+            if let Some((expired, earliest)) =
+                self.worker.transact(&mut self.client, Plan::shard(shard), |cx| sweep_shard(cx, shard))
+            {
+                self.visited[shard] = (sequence, earliest);
+                if let Some(expired) = expired {
+                    budget = (budget + SWEEP_TIME_PER_KEY * expired as u32).min(LONGEST_SWEEP);
+                    settled = 0;
+                }
+            }
+        }
+    }
+
+    fn serve_owed(&mut self, engine: &Engine) {
+        for (database, name) in engine.observers.take_owed() {
+            let serve = |cx: &mut Context| cx.serve_at_commit(database, name.clone());
+            if self.worker.transact(&mut self.client, Plan::GATE, serve).is_none() {
+                engine.observers.owe(database, &name);
+            }
+        }
+    }
+}
+
+/// Expires the keys of the segment that is most overdue. Returns how many, if any was, and the next deadline.
+fn sweep_shard(cx: &mut Context, shard: usize) -> (Option<usize>, u64) {
+    let now = cx.now();
+    let overdue = cx.locked.earliest_deadline(shard).filter(|&(_, deadline)| deadline < now);
+    let expired = overdue.map(|(database, _)| {
+        let due = cx.locked.find_due(database, shard, now);
+        due.iter().for_each(|name| _ = cx.open_in(database, name));
+        due.len()
+    });
+    cx.locked.retire_garbage(shard);
+    (expired, cx.locked.earliest_deadline(shard).map_or(u64::MAX, |(_, deadline)| deadline))
+}

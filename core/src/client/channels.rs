@@ -1,0 +1,150 @@
+//! Publish and subscribe: who listens to what, and delivery to their mailboxes.
+//!
+//! One lock covers a whole delivery, so all subscribers see all messages in one order.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::Handle;
+use crate::reply::Reply;
+use crate::text::glob_matches;
+
+/// The three things that can be subscribed to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Topic {
+    Channel,
+    Pattern,
+    ShardChannel,
+}
+
+/// By id.
+type Subscribers = BTreeMap<u64, Arc<Handle>>;
+
+#[derive(Default)]
+pub struct Channels(Mutex<[HashMap<Box<[u8]>, Subscribers>; 3]>);
+
+/// One client's subscriptions. Each has a number, so that they can be listed in the order they were made.
+#[derive(Default)]
+pub struct Subscriptions {
+    names: [BTreeMap<Box<[u8]>, u64>; 3],
+    made: u64,
+}
+
+impl Subscriptions {
+    pub fn count(&self, topic: Topic) -> usize {
+        self.names[topic as usize].len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.names.iter().all(BTreeMap::is_empty)
+    }
+
+    pub fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {
+        let mut names: Vec<_> = self.names[topic as usize].iter().collect();
+        names.sort_unstable_by_key(|&(_, number)| number);
+        names.into_iter().map(|(name, _)| name.clone()).collect()
+    }
+}
+
+impl Channels {
+    pub fn subscribe(&self, topic: Topic, name: &[u8], own: &mut Subscriptions, client: &Arc<Handle>) {
+        own.made += 1;
+        own.names[topic as usize].entry(name.into()).or_insert(own.made);
+        self.0.lock()[topic as usize].entry(name.into()).or_default().insert(client.id, Arc::clone(client));
+    }
+
+    pub fn unsubscribe(&self, topic: Topic, name: &[u8], own: &mut Subscriptions, client: &Handle) {
+        own.names[topic as usize].remove(name);
+        let listeners = &mut self.0.lock()[topic as usize];
+        if let Some(clients) = listeners.get_mut(name) {
+            clients.remove(&client.id);
+            if clients.is_empty() {
+                listeners.remove(name);
+            }
+        }
+    }
+
+    pub fn unsubscribe_all(&self, own: &mut Subscriptions, client: &Handle) {
+        for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
+            own.names(topic).iter().for_each(|name| self.unsubscribe(topic, name, own, client));
+        }
+    }
+
+    /// The names that have subscribers.
+    pub fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {
+        self.0.lock()[topic as usize].keys().cloned().collect()
+    }
+
+    pub fn count_names(&self, topic: Topic) -> usize {
+        self.0.lock()[topic as usize].len()
+    }
+
+    pub fn count_subscribers(&self, topic: Topic, name: &[u8]) -> usize {
+        self.0.lock()[topic as usize].get(name).map_or(0, BTreeMap::len)
+    }
+
+    /// Visits each group of a channel's receivers with the start of their message, and returns their number.
+    fn receivers(
+        &self,
+        topic: Topic,
+        channel: &[u8],
+        mut visit: impl FnMut(&[&[u8]], &Subscribers),
+    ) -> usize {
+        let listeners = self.0.lock();
+        let mut count = 0;
+        if let Some(clients) = listeners[topic as usize].get(channel) {
+            visit(&[if topic == Topic::Channel { b"message" } else { b"smessage" }, channel], clients);
+            count += clients.len();
+        }
+        if topic == Topic::Channel {
+            for (pattern, clients) in listeners[Topic::Pattern as usize]
+                .iter()
+                .filter(|(pattern, _)| glob_matches(pattern, channel))
+            {
+                visit(&[b"pmessage", pattern, channel], clients);
+                count += clients.len();
+            }
+        }
+        count
+    }
+
+    pub fn count_receivers(&self, topic: Topic, channel: &[u8]) -> usize {
+        self.receivers(topic, channel, |_, _| {})
+    }
+
+    /// Posts a message, and adds to `to_wake` the clients that must be woken. See [`super::Mailbox::post`] for `limit`.
+    pub fn publish(
+        &self,
+        topic: Topic,
+        channel: &[u8],
+        message: &[u8],
+        limit: usize,
+        to_wake: &mut Vec<Arc<Handle>>,
+    ) -> usize {
+        self.receivers(topic, channel, |start, clients| {
+            // Most subscribers want the same bytes.
+            let mut encoded: Option<Reply> = None;
+            for client in clients.values() {
+                let write = |messages: &mut Reply| {
+                    encoded.take_if(|last| {
+                        (last.encoding(), last.protocol()) != (messages.encoding(), messages.protocol())
+                    });
+                    let form = messages.like();
+                    messages.append(encoded.get_or_insert_with(|| encode(form, start, message)));
+                };
+                if client.mailbox.post(limit, write) {
+                    to_wake.push(Arc::clone(client));
+                }
+            }
+        })
+    }
+}
+
+fn encode(mut reply: Reply, start: &[&[u8]], message: &[u8]) -> Reply {
+    reply.buffer().reserve(message.len() + 128);
+    _ = reply.push(start.len() + 1);
+    _ = start.iter().chain([&message]).try_for_each(|part| reply.bulk(part));
+    reply
+}

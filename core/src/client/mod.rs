@@ -1,0 +1,140 @@
+//! One client's state, and the store-wide registries through which other threads reach it.
+
+mod channels;
+mod mailbox;
+mod observers;
+mod queue;
+mod waiter;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+pub use channels::{Channels, Subscriptions, Topic};
+pub use mailbox::Mailbox;
+pub use observers::Observers;
+pub use queue::Queue;
+pub use waiter::{Claim, Wait, Waiter};
+
+use crate::engine::Engine;
+use crate::keyspace::Database;
+use crate::sync::Mutex;
+use crate::sync::atomic::AtomicBool;
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Modes: u32 {
+        /// Between `MULTI` and `EXEC`.
+        const MULTI = 1;
+        /// It has at least one subscription.
+        const SUBSCRIBED = 1 << 1;
+        /// It repeats what a log or a primary did, so it never expires a key itself.
+        const REPLAYING = 1 << 2;
+
+        /// Those under which every command goes through admission.
+        const GUARDED = Self::MULTI.bits() | Self::SUBSCRIBED.bits();
+    }
+}
+
+/// What only the client's own commands touch. Dropping it disconnects the client.
+pub struct Client {
+    pub database: Database,
+    pub modes: Modes,
+    pub queue: Queue,
+    pub watched: Vec<(Database, Box<[u8]>)>,
+    pub subscriptions: Subscriptions,
+    pub handle: Arc<Handle>,
+    engine: Arc<Engine>,
+}
+
+/// The part of a client that other threads reach.
+pub struct Handle {
+    pub id: u64,
+    pub mailbox: Mailbox,
+    /// A watched key has changed. It is written and read under that key's shard lock.
+    pub watch_broken: AtomicBool,
+    /// The command that it is blocked in.
+    pub waiter: Mutex<Option<Arc<Waiter>>>,
+}
+
+/// All clients of a store.
+#[derive(Default)]
+pub struct Clients {
+    by_id: parking_lot::Mutex<BTreeMap<u64, Arc<Handle>>>,
+    last_id: AtomicU64,
+}
+
+impl Clients {
+    pub fn get(&self, id: u64) -> Option<Arc<Handle>> {
+        self.by_id.lock().get(&id).cloned()
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> Vec<Arc<Handle>> {
+        self.by_id.lock().values().cloned().collect()
+    }
+}
+
+impl Client {
+    pub fn new(engine: &Arc<Engine>) -> Self {
+        let client = Self::unlisted(engine, engine.clients.last_id.fetch_add(1, Relaxed) + 1);
+        engine.clients.by_id.lock().insert(client.handle.id, Arc::clone(&client.handle));
+        client
+    }
+
+    /// A client for the store's own work, which `CLIENT LIST` does not show.
+    pub fn internal(engine: &Arc<Engine>) -> Self {
+        Self::unlisted(engine, 0)
+    }
+
+    fn unlisted(engine: &Arc<Engine>, id: u64) -> Self {
+        let handle =
+            Handle { id, mailbox: Mailbox::default(), watch_broken: false.into(), waiter: Mutex::default() };
+        Self {
+            database: 0,
+            modes: Modes::empty(),
+            queue: Queue::default(),
+            watched: Vec::new(),
+            subscriptions: Subscriptions::default(),
+            handle: Arc::new(handle),
+            engine: Arc::clone(engine),
+        }
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    pub fn unwatch(&mut self) {
+        for (_, name) in self.watched.drain(..) {
+            self.engine.observers.unwatch(self.engine.keyspace.key(&name), &self.handle);
+        }
+        self.handle.watch_broken.store(false, Relaxed);
+    }
+
+    /// Ends a transaction, whether it ran or not.
+    pub fn end_transaction(&mut self) {
+        self.modes.remove(Modes::MULTI);
+        self.queue.clear();
+        self.unwatch();
+    }
+
+    /// Drops the transaction, watches, subscriptions and wait, and goes back to database 0.
+    pub fn reset(&mut self) {
+        self.end_transaction();
+        self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
+        self.modes.remove(Modes::SUBSCRIBED);
+        self.database = 0;
+        let waiter = self.handle.waiter.lock().take();
+        if let Some(waiter) = waiter {
+            waiter.end(&self.engine, None);
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        self.reset();
+        self.engine.clients.by_id.lock().remove(&self.handle.id);
+    }
+}

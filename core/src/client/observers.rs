@@ -1,0 +1,164 @@
+//! Who watches or waits for which keys.
+//!
+//! Observers are added under their key's shard lock, so a writer that holds it and finds the shard's count at zero
+//! has nobody to tell. They leave without that lock, so that a timeout or a disconnection never waits for a script.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crossbeam_utils::CachePadded;
+
+use super::{Handle, Waiter};
+use crate::keyspace::{Database, Key, Keyspace, SHARDS};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+/// The observers of one name, in all databases.
+#[derive(Default)]
+struct Observed {
+    watchers: Vec<(Database, Arc<Handle>)>,
+    /// By ticket.
+    waiters: BTreeMap<u64, Arc<Waiter>>,
+    spanning: usize,
+}
+
+type Names = HashMap<Box<[u8]>, Observed>;
+
+pub struct Observers {
+    /// The number of observed names in each shard.
+    counts: [AtomicU32; SHARDS],
+    /// The number of waiters that span shards.
+    spanning: AtomicUsize,
+    shards: Box<[Mutex<Names>; SHARDS]>,
+    tickets: CachePadded<AtomicU64>,
+    /// Keys whose waiters could not be served for want of the gate. The background thread does it.
+    owed: Mutex<Vec<(Database, Box<[u8]>)>>,
+}
+
+impl Default for Observers {
+    fn default() -> Self {
+        Self {
+            counts: std::array::from_fn(|_| 0.into()),
+            spanning: 0.into(),
+            shards: Box::new(std::array::from_fn(|_| Mutex::default())),
+            tickets: CachePadded::new(0.into()),
+            owed: Mutex::default(),
+        }
+    }
+}
+
+impl Observers {
+    /// Whether anyone may observe `key`. The caller holds its shard.
+    #[inline(always)]
+    pub fn may_observe(&self, key: Key<'_>) -> bool {
+        self.counts[key.shard()].load(Relaxed) != 0
+    }
+
+    /// Whether any waiter needs the gate. It is true for the holder of a shard in which one does.
+    #[inline(always)]
+    pub fn any_span_shards(&self) -> bool {
+        self.spanning.load(Relaxed) != 0
+    }
+
+    /// Whether a write to `key` may have to serve a waiter that has keys in other shards.
+    pub fn needs_gate(&self, key: Key<'_>) -> bool {
+        self.may_observe(key)
+            && self.shards[key.shard()].lock().get(key.name).is_some_and(|name| name.spanning > 0)
+    }
+
+    fn change<R>(&self, key: Key<'_>, change: impl FnOnce(&mut Observed) -> R) -> R {
+        let mut names = self.shards[key.shard()].lock();
+        let observed = names.entry(key.name.into()).or_default();
+        let result = change(observed);
+        if observed.watchers.is_empty() && observed.waiters.is_empty() {
+            names.remove(key.name);
+        }
+        self.counts[key.shard()].store(names.len() as u32, Relaxed);
+        result
+    }
+
+    /// Returns false if `client` watches the key already.
+    pub fn watch(&self, database: Database, key: Key<'_>, client: &Arc<Handle>) -> bool {
+        self.change(key, |observed| {
+            let new = !observed
+                .watchers
+                .iter()
+                .any(|(of, watcher)| *of == database && Arc::ptr_eq(watcher, client));
+            observed.watchers.extend(new.then(|| (database, Arc::clone(client))));
+            new
+        })
+    }
+
+    pub fn unwatch(&self, key: Key<'_>, client: &Arc<Handle>) {
+        self.change(key, |observed| observed.watchers.retain(|(_, watcher)| !Arc::ptr_eq(watcher, client)));
+    }
+
+    /// Breaks the watches on a key that has changed, and returns whether anyone may be waiting for it.
+    pub fn signal(&self, database: Database, key: Key<'_>) -> bool {
+        let names = self.shards[key.shard()].lock();
+        let Some(observed) = names.get(key.name) else { return false };
+        for (_, watcher) in observed.watchers.iter().filter(|(of, _)| *of == database) {
+            watcher.watch_broken.store(true, Relaxed);
+        }
+        !observed.waiters.is_empty()
+    }
+
+    pub fn next_ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Relaxed) + 1
+    }
+
+    pub fn enqueue(&self, keyspace: &Keyspace, waiter: &Arc<Waiter>) {
+        for name in &waiter.wait.keys {
+            self.change(keyspace.key(name), |observed| {
+                if observed.waiters.insert(waiter.ticket, Arc::clone(waiter)).is_none() && waiter.spans_shards
+                {
+                    observed.spanning += 1;
+                }
+            });
+        }
+        if waiter.spans_shards {
+            self.spanning.fetch_add(1, Relaxed);
+        }
+    }
+
+    pub fn dequeue(&self, keyspace: &Keyspace, waiter: &Waiter) {
+        for name in &waiter.wait.keys {
+            self.change(keyspace.key(name), |observed| {
+                if observed.waiters.remove(&waiter.ticket).is_some() && waiter.spans_shards {
+                    observed.spanning -= 1;
+                }
+            });
+        }
+        if waiter.spans_shards {
+            self.spanning.fetch_sub(1, Relaxed);
+        }
+    }
+
+    /// The first waiter for a key whose ticket comes after `ticket`.
+    pub fn waiter_after(&self, database: Database, key: Key<'_>, ticket: u64) -> Option<Arc<Waiter>> {
+        let names = self.shards[key.shard()].lock();
+        let later = names.get(key.name)?.waiters.range(ticket + 1..);
+        later.map(|(_, waiter)| waiter).find(|waiter| waiter.database == database).cloned()
+    }
+
+    /// Every observed name.
+    pub fn names(&self) -> Vec<Box<[u8]>> {
+        self.shards.iter().flat_map(|names| names.lock().keys().cloned().collect::<Vec<_>>()).collect()
+    }
+
+    /// The numbers of names that are watched, and that are waited for.
+    pub fn count_names(&self) -> (usize, usize) {
+        let count = |chosen: fn(&&Observed) -> bool| {
+            self.shards.iter().map(|names| names.lock().values().filter(chosen).count()).sum()
+        };
+        (count(|name| !name.watchers.is_empty()), count(|name| !name.waiters.is_empty()))
+    }
+
+    pub fn owe(&self, database: Database, name: &[u8]) {
+        self.owed.lock().push((database, name.into()));
+    }
+
+    pub fn take_owed(&self) -> Vec<(Database, Box<[u8]>)> {
+        std::mem::take(&mut self.owed.lock())
+    }
+}

@@ -1,0 +1,5 @@
+//! The array commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The bitmap commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! The hash commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

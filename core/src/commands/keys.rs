@@ -1,0 +1,115 @@
+//! Where a command's keys stand among its arguments, and what it does to them.
+//!
+//! Locking, ACL checks and `COMMAND GETKEYS` all go by this. A command that uses a key it has not declared panics,
+//! unless it has the `GATE` flag.
+
+use std::iter::StepBy;
+use std::ops::Range;
+
+use crate::text::parse_integer;
+
+/// Redis's key flags. Zero stands for the usual: `RO | ACCESS` in a read, `RW | ACCESS | UPDATE` in a write.
+pub type Access = u16;
+
+pub const RO: Access = 1;
+pub const RW: Access = 1 << 1;
+pub const OW: Access = 1 << 2;
+pub const RM: Access = 1 << 3;
+pub const ACCESS: Access = 1 << 4;
+pub const UPDATE: Access = 1 << 5;
+pub const INSERT: Access = 1 << 6;
+pub const DELETE: Access = 1 << 7;
+/// A shard channel: routed like a key, but not one.
+pub const NOT_KEY: Access = 1 << 8;
+
+#[derive(Clone, Copy)]
+pub enum Find {
+    /// From `first` to `last`, which counts from the end if it is negative.
+    Range { first: u8, last: i8, step: u8 },
+    /// The argument `at` is the number of keys, which follow it.
+    Counted { at: u8, step: u8 },
+    /// The function returns their positions.
+    Search(fn(&[&[u8]]) -> Range<usize>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub find: Find,
+    pub access: Access,
+}
+
+/// Up to two spans of keys: `Keys::FIRST.with(OW | UPDATE).and(Keys::counted(2, 1).with(RO | ACCESS))`.
+#[derive(Clone, Copy)]
+pub struct Keys {
+    pub spans: [Option<Span>; 2],
+    /// The only key is the first argument.
+    pub is_first: bool,
+}
+
+impl Keys {
+    pub const NONE: Self = Self { spans: [None; 2], is_first: false };
+    pub const FIRST: Self = Self::at(1);
+    /// Every argument.
+    pub const ALL: Self = Self::range(1, -1, 1);
+
+    const fn new(find: Find) -> Self {
+        let is_first = matches!(find, Find::Range { first: 1, last: 1, .. });
+        Self { spans: [Some(Span { find, access: 0 }), None], is_first }
+    }
+
+    pub const fn at(position: u8) -> Self {
+        Self::range(position, position as i8, 1)
+    }
+
+    pub const fn range(first: u8, last: i8, step: u8) -> Self {
+        Self::new(Find::Range { first, last, step })
+    }
+
+    pub const fn counted(at: u8, step: u8) -> Self {
+        Self::new(Find::Counted { at, step })
+    }
+
+    pub const fn search(find: fn(&[&[u8]]) -> Range<usize>) -> Self {
+        Self::new(Find::Search(find))
+    }
+
+    #[must_use]
+    pub const fn with(mut self, access: Access) -> Self {
+        if let Some(span) = &mut self.spans[0] {
+            span.access = access;
+        }
+        self.is_first &= access & NOT_KEY == 0;
+        self
+    }
+
+    #[must_use]
+    pub const fn and(self, second: Self) -> Self {
+        Self { spans: [self.spans[0], second.spans[0]], is_first: false }
+    }
+
+    /// The position of each key, with its span's access.
+    pub fn positions(&self, arguments: &[&[u8]]) -> impl Iterator<Item = (usize, Access)> {
+        let spans = self.spans.iter().flatten().filter(|span| span.access & NOT_KEY == 0);
+        spans.flat_map(|span| span.find.positions(arguments).map(|position| (position, span.access)))
+    }
+}
+
+impl Find {
+    pub fn positions(self, arguments: &[&[u8]]) -> StepBy<Range<usize>> {
+        let (range, step) = match self {
+            Self::Range { first, last, step } => {
+                let end = usize::try_from(last)
+                    .map_or(arguments.len().saturating_add_signed(isize::from(last) + 1), |last| last + 1);
+                (first.into()..end, step)
+            }
+            Self::Counted { at, step } => {
+                let first = usize::from(at) + 1;
+                let count =
+                    arguments.get(first - 1).and_then(|count| usize::try_from(parse_integer(count)?).ok());
+                (first..count.unwrap_or(0).saturating_mul(step.into()).saturating_add(first), step)
+            }
+            Self::Search(find) => (find(arguments), 1),
+        };
+        (range.start..range.end.min(arguments.len())).step_by(step.into())
+    }
+}

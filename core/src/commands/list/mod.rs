@@ -1,0 +1,5 @@
+//! The list commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,59 @@
+//! Every command, written once: a row of the table and a handler, in a module for each family.
+//!
+//! The same row and handler serve every door, `EXEC`, scripts and replay. A handler runs with its keys locked. It
+//! checks everything before it changes anything, because a change is not taken back when it returns an error.
+#![allow(clippy::needless_pass_by_value, clippy::wildcard_imports)]
+
+mod args;
+mod keys;
+mod row;
+mod table;
+
+pub use args::{Args, Keyword, timeout_in_milliseconds, timeout_in_seconds};
+pub use keys::*;
+pub use row::*;
+pub use table::{all, find, resolve};
+
+/// What a family needs: `use crate::commands::prelude::*`.
+pub(crate) mod prelude {
+    pub use super::args::*;
+    pub use super::keys::*;
+    pub use super::row::*;
+    pub use crate::context::Context;
+    pub use crate::reply::Reply;
+    pub use crate::settings::Class;
+    pub use crate::{Error, Result};
+
+    /// The reply to a `HELP` subcommand: `lines`, between a heading and the entry for `HELP` itself.
+    pub fn help(command: &str, lines: &[&str], reply: &mut Reply) -> Result<()> {
+        reply.array(lines.len() + 3)?;
+        reply.status(format!("{command} <subcommand> [<arg> [value] [opt] ...]. Subcommands are:"))?;
+        lines.iter().chain(&["HELP", "    Print this help."]).try_for_each(|line| reply.status(line))
+    }
+}
+
+mod array;
+mod bitmap;
+mod geo;
+mod hash;
+mod hyperloglog;
+mod list;
+mod set;
+mod sort;
+mod sorted_set;
+mod stream;
+mod string;
+
+const FAMILIES: &[(Group, &[Command])] = &[
+    (Group::String, string::COMMANDS),
+    (Group::Bitmap, bitmap::COMMANDS),
+    (Group::Generic, sort::COMMANDS),
+    (Group::List, list::COMMANDS),
+    (Group::Hash, hash::COMMANDS),
+    (Group::Set, set::COMMANDS),
+    (Group::SortedSet, sorted_set::COMMANDS),
+    (Group::Geo, geo::COMMANDS),
+    (Group::HyperLogLog, hyperloglog::COMMANDS),
+    (Group::Stream, stream::COMMANDS),
+    (Group::Array, array::COMMANDS),
+];

@@ -1,0 +1,5 @@
+//! The sorted_set commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

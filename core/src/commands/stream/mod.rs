@@ -1,0 +1,5 @@
+//! The stream commands.
+
+use super::prelude::*;
+
+pub const COMMANDS: &[Command] = &[];

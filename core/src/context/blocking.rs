@@ -1,0 +1,87 @@
+//! Blocking a command, and serving blocked commands at the end of the transaction that feeds them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Context;
+use crate::Result;
+use crate::client::{Wait, Waiter};
+use crate::keyspace::{Database, Stored, View};
+use crate::reply::Reply;
+
+impl Context<'_> {
+    /// False inside a transaction or a script, where a command answers as if it had timed out.
+    pub fn may_block(&self) -> bool {
+        !self.nested
+    }
+
+    /// Ends a command that found nothing. It runs again when one of `keys` holds a `T`, or gets a null array at the timeout.
+    pub fn block<T: Stored>(
+        &mut self,
+        keys: &[&[u8]],
+        timeout: Option<Duration>,
+        reply: &mut Reply,
+    ) -> Result<()> {
+        self.block_on(Wait::new(keys, T::KIND, timeout), reply)
+    }
+
+    pub fn block_on(&mut self, wait: Wait, reply: &mut Reply) -> Result<()> {
+        if !self.may_block() {
+            return reply.null_array();
+        }
+        self.changes.workspace.wait = Some(Box::new(wait));
+        self.changes.has_news = true;
+        Ok(())
+    }
+
+    /// Has the waiters for a key looked at before the commit.
+    pub fn serve_at_commit(&mut self, database: Database, name: Box<[u8]>) {
+        self.changes.workspace.ready.push_back((database, name));
+        self.changes.has_news = true;
+    }
+
+    /// Serving one waiter may feed others, as `BLMOVE` does.
+    pub(super) fn serve_waiters(&mut self) {
+        let own_database = self.client.database;
+        while let Some((database, name)) = self.changes.workspace.ready.pop_front() {
+            self.client.database = database;
+            self.serve_key(database, &name);
+        }
+        self.client.database = own_database;
+    }
+
+    fn serve_key(&mut self, database: Database, name: &[u8]) {
+        let (engine, mut ticket, mut existed) = (self.engine, 0, false);
+        let key = engine.keyspace.key(name);
+        self.locked.reach(key.shard());
+        while let Some(waiter) = engine.observers.waiter_after(database, key, ticket) {
+            ticket = waiter.ticket;
+            let kind = self.locked.view(database, key).map(View::kind);
+            if existed && kind.is_none() {
+                return;
+            }
+            existed = kind.is_some();
+            if kind == Some(waiter.wait.kind) || waiter.wait.on_any_change {
+                // A write takes the gate beforehand if it has to. Expiry and eviction cannot know.
+                if waiter.spans_shards && !self.locked.has_gate() {
+                    return engine.observers.owe(database, name);
+                }
+                self.serve(&waiter);
+            }
+        }
+    }
+
+    fn serve(&mut self, waiter: &Arc<Waiter>) {
+        let Some(mut claim) = waiter.claim() else { return };
+        let arguments: Vec<&[u8]> = waiter.arguments.iter().map(AsRef::as_ref).collect();
+        let mut answer = waiter.form.like();
+        if let Err(error) = self.run(waiter.command, &arguments, &mut answer) {
+            _ = answer.error(&error);
+        }
+        if self.changes.workspace.wait.take().is_none() {
+            self.engine.observers.dequeue(&self.engine.keyspace, waiter);
+            claim.answer = Some(answer);
+            self.changes.workspace.answers.push(claim);
+        }
+    }
+}

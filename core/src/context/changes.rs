@@ -1,0 +1,180 @@
+//! What a transaction has done so far, and who has to hear of it when it commits.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use crate::client::{Claim, Handle, Topic, Wait};
+use crate::clock::Timestamp;
+use crate::effects::Effects;
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Database, Key};
+use crate::settings::{Class, ClientClass};
+use crate::statistics::{Counter, Counters};
+
+/// A thread's buffers for its transactions. All are empty between two of them.
+pub struct Workspace {
+    pub counters: Counters,
+    /// The transaction's frozen clock, or zero if it has not been read.
+    pub now: Timestamp,
+    pub(super) effects: Effects,
+    /// Changed keys that clients may be blocked on.
+    pub(super) ready: VecDeque<(Database, Box<[u8]>)>,
+    /// Messages are held back until the commit, or a subscriber could see a part of the transaction.
+    pub(super) messages: Vec<(Topic, Vec<u8>, Vec<u8>)>,
+    pub(super) to_wake: Vec<Arc<Handle>>,
+    pub(super) answers: Vec<Claim>,
+    /// What the running command has decided to wait for.
+    pub(super) wait: Option<Box<Wait>>,
+}
+
+impl Workspace {
+    pub fn new(engine: &Engine) -> Self {
+        Self {
+            counters: engine.statistics.register(),
+            now: 0,
+            effects: Effects::default(),
+            ready: VecDeque::new(),
+            messages: Vec::new(),
+            to_wake: Vec::new(),
+            answers: Vec::new(),
+            wait: None,
+        }
+    }
+
+    #[inline]
+    pub fn now(&mut self, engine: &Engine) -> Timestamp {
+        if self.now == 0 {
+            self.now = engine.clock.now();
+        }
+        self.now
+    }
+
+    /// Forgets a transaction that panicked.
+    pub fn abandon(&mut self) {
+        self.effects.clear();
+        self.ready.clear();
+        self.messages.clear();
+        self.wait = None;
+        self.answers.clear();
+        self.to_wake.drain(..).for_each(|client| client.mailbox.wake());
+    }
+}
+
+/// Whether the running command goes into the effects as it was sent.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Logging {
+    pub changed: bool,
+    pub rewritten: bool,
+}
+
+pub struct Changes<'a> {
+    pub engine: &'a Engine,
+    pub(super) workspace: &'a mut Workspace,
+    /// As they were once the locks were taken.
+    pub features: Features,
+    pub(super) replaying: bool,
+    pub(super) logging: Logging,
+    /// Whether the workspace holds anything but effects.
+    pub(super) has_news: bool,
+}
+
+impl Changes<'_> {
+    /// The time, which stands still during a transaction.
+    #[inline]
+    pub fn now(&mut self) -> Timestamp {
+        self.workspace.now(self.engine)
+    }
+
+    /// Whether a new deadline is so early that its key or field goes at once. In a replay none is.
+    #[inline]
+    pub fn is_past(&mut self, deadline: Timestamp) -> bool {
+        deadline <= self.now() && !self.replaying
+    }
+
+    /// Whether the command comes from a log or a primary.
+    pub fn is_replaying(&self) -> bool {
+        self.replaying
+    }
+
+    #[inline(always)]
+    pub fn count(&self, counter: Counter, amount: u64) {
+        self.workspace.counters.add(counter, amount);
+    }
+
+    /// Whether effects are recorded. Ask before building the arguments for `log_as`.
+    #[inline(always)]
+    pub fn is_logging(&self) -> bool {
+        self.features.contains(Features::JOURNAL)
+    }
+
+    /// Records a command beside the running one.
+    #[inline]
+    pub fn log_also(&mut self, database: Database, command: &[&[u8]]) {
+        if self.is_logging() {
+            self.workspace.effects.push(database, command);
+        }
+    }
+
+    /// Keeps the running command, as it was sent, out of the effects.
+    #[inline]
+    pub fn skip_logging(&mut self) {
+        self.logging.rewritten = true;
+    }
+
+    /// Counts a change by the running command, which is therefore logged. A change to a key does this itself.
+    #[inline(always)]
+    pub fn count_change(&mut self) {
+        self.logging.changed = true;
+        self.count(Counter::Changes, 1);
+    }
+
+    /// Tells watchers and blocked clients of a change to a key whose shard is held.
+    #[inline(always)]
+    pub(super) fn signal(&mut self, database: Database, key: Key<'_>) {
+        if self.engine.observers.may_observe(key) {
+            self.signal_observers(database, key);
+        }
+    }
+
+    #[cold]
+    fn signal_observers(&mut self, database: Database, key: Key<'_>) {
+        if self.engine.observers.signal(database, key) {
+            self.workspace.ready.push_back((database, key.name.into()));
+            self.has_news = true;
+        }
+    }
+
+    /// Sends a keyspace notification, if its class is switched on.
+    #[inline(always)]
+    pub fn notify(&mut self, database: Database, class: Class, event: &str, key: &[u8]) {
+        if self.features.contains(Features::NOTIFY) {
+            self.notify_subscribers(database, class, event, key);
+        }
+    }
+
+    #[cold]
+    fn notify_subscribers(&mut self, database: Database, class: Class, event: &str, key: &[u8]) {
+        let classes = self.engine.settings.notify_keyspace_events();
+        for (wanted, kind, subject, message) in [
+            (Class::KEYSPACE, "keyspace", key, event.as_bytes()),
+            (Class::KEYEVENT, "keyevent", event.as_bytes(), key),
+        ] {
+            if classes.contains(class | wanted) {
+                let channel = [format!("__{kind}@{database}__:").as_bytes(), subject].concat();
+                self.publish_at_commit(Topic::Channel, channel, message.to_vec());
+            }
+        }
+    }
+
+    pub fn publish_at_commit(&mut self, topic: Topic, channel: Vec<u8>, message: Vec<u8>) {
+        self.workspace.messages.push((topic, channel, message));
+        self.has_news = true;
+    }
+
+    /// Posts a message now, and returns the number of receivers. They are woken after the commit.
+    pub fn publish(&mut self, topic: Topic, channel: &[u8], message: &[u8]) -> usize {
+        self.has_news = true;
+        let limit = self.engine.settings.output_limit(ClientClass::Subscriber).hard as usize;
+        self.engine.channels.publish(topic, channel, message, limit, &mut self.workspace.to_wake)
+    }
+}

@@ -1,0 +1,206 @@
+//! One transaction, as its commands see it.
+//!
+//! Locking, expiry, type errors, memory accounting, the effects, notifications and deleting an emptied key all happen
+//! here, so that no handler can forget them. A single command is a transaction of its own; `EXEC` and scripts run
+//! several in one with [`Context::call`].
+
+mod blocking;
+mod changes;
+mod keys;
+mod open_key;
+
+use std::time::Duration;
+
+use changes::Logging;
+pub use changes::{Changes, Workspace};
+pub use open_key::{OpenKey, Write};
+
+use crate::Result;
+use crate::client::{Client, Modes, Waiter};
+use crate::clock::Timestamp;
+use crate::commands::{Args, Command};
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Key, Locked, Participant, Plan};
+use crate::reply::Reply;
+use crate::settings::Settings;
+use crate::statistics::Counter;
+
+/// What the engine needs from whoever brought a command in.
+pub trait Door {
+    /// A script calls this now and then, on its own thread and with its locks held. Returning true asks it to stop.
+    ///
+    /// Once the store is busy, a server answers its other connections here. Python looks for Ctrl-C.
+    fn while_busy(&mut self) -> bool;
+}
+
+/// A door with nothing else to do.
+impl Door for () {
+    fn while_busy(&mut self) -> bool {
+        false
+    }
+}
+
+pub struct Context<'a> {
+    pub engine: &'a Engine,
+    pub client: &'a mut Client,
+    pub locked: Locked<'a>,
+    pub changes: Changes<'a>,
+    pub door: &'a mut dyn Door,
+    first_key: Option<Key<'a>>,
+    /// Whether the running command is inside `EXEC` or a script.
+    nested: bool,
+}
+
+impl<'a> Context<'a> {
+    /// A transaction that holds no lock yet.
+    #[inline(always)]
+    pub fn new(
+        engine: &'a Engine,
+        participant: &'a Participant,
+        workspace: &'a mut Workspace,
+        client: &'a mut Client,
+        door: &'a mut dyn Door,
+    ) -> Self {
+        let replaying = client.modes.contains(Modes::REPLAYING);
+        let changes = Changes {
+            engine,
+            workspace,
+            features: Features::empty(),
+            replaying,
+            logging: Logging::default(),
+            has_news: false,
+        };
+        Self {
+            engine,
+            client,
+            locked: engine.keyspace.begin(participant),
+            changes,
+            door,
+            first_key: None,
+            nested: false,
+        }
+    }
+
+    /// See [`Locked::acquire`]. `first_key` saves hashing that key again.
+    #[inline(always)]
+    #[must_use]
+    pub fn acquire(&mut self, plan: Plan, first_key: Option<Key<'a>>, patience: Duration) -> bool {
+        self.first_key = first_key;
+        if !self.locked.try_acquire(plan) {
+            // A batch's reading of the clock does not outlast a wait.
+            self.changes.workspace.now = 0;
+            if !self.locked.acquire(plan, patience) {
+                return false;
+            }
+        }
+        self.changes.features = self.engine.features();
+        !self.changes.features.contains(Features::POISONED)
+    }
+
+    #[inline]
+    pub fn settings(&self) -> &'a Settings {
+        &self.engine.settings
+    }
+
+    /// The time, which stands still during a transaction.
+    #[inline]
+    pub fn now(&mut self) -> Timestamp {
+        self.changes.now()
+    }
+
+    /// Whether the running command is inside `EXEC` or a script.
+    pub fn is_nested(&self) -> bool {
+        self.nested
+    }
+
+    /// Whether effects are recorded. Ask before building the arguments for `log_as`.
+    #[inline]
+    pub fn is_logging(&self) -> bool {
+        self.changes.is_logging()
+    }
+
+    /// Logs `command` in place of the running one, which a replay would not repeat exactly. Call it again to log several.
+    #[inline]
+    pub fn log_as(&mut self, command: &[&[u8]]) {
+        self.changes.skip_logging();
+        self.changes.log_also(self.client.database, command);
+    }
+
+    /// Runs a command inside `EXEC` or a script. Its arity has been checked. On an error nothing is added to `reply`.
+    pub fn call(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> Result<()> {
+        let outer = (self.changes.logging, std::mem::replace(&mut self.nested, true));
+        self.changes.count(Counter::Calls(command), 1);
+        let result = self.run(command, arguments, reply);
+        (self.changes.logging, self.nested) = outer;
+        result
+    }
+
+    #[inline(always)]
+    fn run(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> Result<()> {
+        self.changes.logging = Logging::default();
+        let start = reply.len();
+        let result = (command.handler)(self, Args::new(command, arguments), reply);
+        if self.is_logging() && self.changes.logging.changed && !self.changes.logging.rewritten {
+            self.changes.log_also(self.client.database, arguments);
+        }
+        if result.is_err() {
+            reply.truncate(start);
+            self.changes.count(Counter::Failed(command), 1);
+        }
+        result
+    }
+
+    /// Runs a client's command and commits. Returns whether the client is now blocked.
+    #[inline(always)]
+    pub fn execute(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> bool {
+        self.changes.count(Counter::Calls(command), 1);
+        if let Err(error) = self.run(command, arguments, reply) {
+            self.changes.count(Counter::Errors, 1);
+            _ = reply.error(&error);
+        }
+        let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
+        self.commit();
+        blocked
+    }
+
+    #[cold]
+    fn block_if_asked(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &Reply) -> bool {
+        let wait = self.changes.workspace.wait.take();
+        wait.map(|wait| Waiter::register(self.client, command, arguments, *wait, reply)).is_some()
+    }
+
+    /// Makes the transaction visible and releases its locks.
+    #[inline(always)]
+    pub fn commit(&mut self) {
+        if self.changes.has_news || self.is_logging() {
+            self.commit_with_news();
+        }
+        self.locked.release();
+    }
+
+    /// The order matters: waiters add to the effects, nobody hears of a change before it is logged, messages are
+    /// posted in the order of the locks, and no thread is woken only to find a lock still held.
+    #[inline(never)]
+    fn commit_with_news(&mut self) {
+        self.serve_waiters();
+        self.changes.workspace.effects.clear();
+        for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
+            self.changes.publish(topic, &channel, &message);
+        }
+        self.locked.release();
+        self.changes.workspace.answers.clear();
+        self.changes.workspace.to_wake.drain(..).for_each(|client| client.mailbox.wake());
+        self.changes.has_news = false;
+    }
+}
+
+impl Drop for Context<'_> {
+    /// This runs before the locks are released, so nobody gets to see half of a change.
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.locked.has_written() && std::thread::panicking() {
+            self.engine.set_feature(Features::POISONED, true);
+            self.locked.spoil();
+        }
+    }
+}

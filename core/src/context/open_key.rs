@@ -1,0 +1,309 @@
+//! A key that a command has looked up: expired if it was due, and ready to be read or changed.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use super::Changes;
+use crate::clock::Timestamp;
+use crate::engine::Features;
+use crate::keyspace::{Buffer, Content, Kind, Object, Place, Stored, Text, View};
+use crate::settings::Class;
+use crate::statistics::Counter;
+use crate::{Error, Result};
+
+/// Changing it is two steps: the change itself, then [`Self::changed`] with the event's name.
+pub struct OpenKey<'k, 'a> {
+    pub(super) place: Place<'k, 'a>,
+    /// The clock and the effects, for as long as the key is open.
+    pub changes: &'k mut Changes<'a>,
+}
+
+impl<'k, 'a> OpenKey<'k, 'a> {
+    #[inline(always)]
+    pub(super) fn new(place: Place<'k, 'a>, changes: &'k mut Changes<'a>) -> Self {
+        let mut key = Self { place, changes };
+        if key.place.is_timed() && key.is_due() {
+            key.expire();
+        }
+        key
+    }
+
+    #[inline]
+    fn is_due(&mut self) -> bool {
+        let deadline = self.place.view().and_then(View::next_deadline);
+        deadline.is_some_and(|deadline| deadline < self.changes.now()) && !self.changes.replaying
+    }
+
+    /// Expiry is the store's doing, so the running command does not count as having changed anything.
+    #[cold]
+    fn expire(&mut self) {
+        let (now, database, name) = (self.changes.now(), self.place.database(), self.name());
+        if self.deadline().is_some_and(|deadline| deadline < now) {
+            return self.discard(Counter::ExpiredKeys, Class::EXPIRED, "expired");
+        }
+        let Some(object) = self.place.object_mut() else { return };
+        let before = object.heap_bytes();
+        let fields = object.remove_expired(now);
+        let (growth, next, spent) =
+            (object.heap_bytes() as isize - before as isize, object.next_deadline(), object.is_spent());
+        self.place.object_changed(growth, next);
+        let command: Vec<_> = [b"HDEL", name].into_iter().chain(fields.iter().map(AsRef::as_ref)).collect();
+        self.changes.log_also(database, &command);
+        self.changes.count(Counter::ExpiredFields, fields.len() as u64);
+        self.changes.signal(database, self.place.key());
+        self.notify(Class::HASH, "hexpired");
+        if spent {
+            self.place.remove();
+            self.notify(Class::GENERIC, "del");
+        }
+    }
+
+    /// Removes a key for a reason of the store's own: expiry or eviction.
+    pub fn discard(&mut self, counter: Counter, class: Class, event: &str) {
+        self.place.remove();
+        self.changes.log_also(self.place.database(), &[b"DEL", self.name()]);
+        self.changes.count(counter, 1);
+        self.changes.signal(self.place.database(), self.place.key());
+        self.notify(class, event);
+    }
+
+    #[inline(always)]
+    pub fn name(&self) -> &'k [u8] {
+        self.place.key().name
+    }
+
+    #[inline(always)]
+    pub fn view(&self) -> Option<View<'_>> {
+        self.place.view()
+    }
+
+    #[inline(always)]
+    pub fn into_view(self) -> Option<View<'k>> {
+        self.place.into_view()
+    }
+
+    #[inline(always)]
+    pub fn exists(&self) -> bool {
+        self.view().is_some()
+    }
+
+    #[inline]
+    pub fn kind(&self) -> Option<Kind> {
+        self.view().map(View::kind)
+    }
+
+    #[inline]
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.view()?.deadline()
+    }
+
+    /// The value of a string key.
+    #[inline]
+    pub fn string(&self) -> Result<Option<Text<'_>>> {
+        self.view().map(string_of).transpose()
+    }
+
+    /// Gives the key a whole new value of any type, as `SET` and the `STORE` commands do.
+    #[inline(always)]
+    pub fn set(&mut self, content: Content<'_>, deadline: Option<Timestamp>) {
+        let old = self.changes.features.contains(Features::NOTIFY).then(|| self.kind());
+        self.place.set(content, deadline);
+        match old {
+            None => {}
+            Some(None) => self.notify(Class::NEW, "new"),
+            Some(Some(kind)) => self.notify_overwritten(kind),
+        }
+    }
+
+    /// Announces that a value of type `old` was replaced.
+    pub fn notify_overwritten(&mut self, old: Kind) {
+        self.notify(Class::OVERWRITTEN, "overwritten");
+        if self.kind() != Some(old) {
+            self.notify(Class::TYPE_CHANGED, "type_changed");
+        }
+    }
+
+    /// Gives a string key its next value, as `INCR` does. The deadline stays.
+    #[inline(always)]
+    pub fn update(&mut self, content: Content<'_>) {
+        if !self.exists() {
+            self.notify(Class::NEW, "new");
+        }
+        self.place.set(content, self.deadline());
+    }
+
+    pub fn set_deadline(&mut self, deadline: Option<Timestamp>) {
+        self.place.set_deadline(deadline);
+    }
+
+    pub fn set_stamp(&mut self, stamp: u32) {
+        self.place.set_stamp(stamp);
+    }
+
+    /// Removes the key with the `del` event, and returns whether it existed.
+    #[inline]
+    pub fn delete(&mut self) -> bool {
+        let existed = self.exists();
+        if existed {
+            self.place.remove();
+            self.changed(Class::GENERIC, "del");
+        }
+        existed
+    }
+
+    /// Removes the key without an event.
+    pub fn remove(&mut self) {
+        self.place.remove();
+    }
+
+    /// Removes the key without an event, and returns its value.
+    pub fn take(&mut self) -> Option<Object> {
+        let string = self.view().filter(|view| view.object().is_none()).map(View::to_object);
+        self.place.take().or(string)
+    }
+
+    /// Reports a change: to watchers, blocked clients, the log and subscribers.
+    #[inline(always)]
+    pub fn changed(&mut self, class: Class, event: &str) {
+        self.changed_silently();
+        self.notify(class, event);
+    }
+
+    /// Reports a change that has no keyspace notification.
+    #[inline(always)]
+    pub fn changed_silently(&mut self) {
+        self.changes.count_change();
+        self.changes.signal(self.place.database(), self.place.key());
+    }
+
+    /// Sends a notification and nothing else.
+    #[inline(always)]
+    pub fn notify(&mut self, class: Class, event: &str) {
+        self.changes.notify(self.place.database(), class, event, self.name());
+    }
+
+    /// Logs `command` in place of the running one. Call it again to log several.
+    #[inline]
+    pub fn log_as(&mut self, command: &[&[u8]]) {
+        self.changes.skip_logging();
+        self.changes.log_also(self.place.database(), command);
+    }
+
+    /// The collection, to be changed.
+    #[inline(always)]
+    pub fn into_write<T: Stored>(self) -> Result<Option<Write<'k, 'a, T>>> {
+        let Some(view) = self.view() else { return Ok(None) };
+        let bytes = collection_of::<T>(view)?.heap_bytes();
+        Ok(Some(Write { key: self, bytes, is_new: false, kind: PhantomData }))
+    }
+
+    /// The collection, or a new empty one that stays only if it is `changed`.
+    #[inline(always)]
+    pub fn into_write_or_create<T: Stored>(mut self) -> Result<Write<'k, 'a, T>> {
+        let is_new = !self.exists();
+        if is_new {
+            self.place.set(Content::Object(T::default().into()), None);
+        }
+        let bytes = collection_of::<T>(self.view().expect("the key exists"))?.heap_bytes();
+        Ok(Write { key: self, bytes, is_new, kind: PhantomData })
+    }
+
+    /// A string, new if need be, in the form that can be edited in place.
+    pub fn into_buffer(mut self) -> Result<Write<'k, 'a, Buffer>> {
+        if let Some(view) = self.view().filter(|view| view.object().is_none()) {
+            let (buffer, deadline) = (view.to_object(), view.deadline());
+            self.place.set(Content::Object(buffer), deadline);
+        }
+        self.into_write_or_create()
+    }
+}
+
+#[inline]
+pub(super) fn string_of(view: View<'_>) -> Result<Text<'_>> {
+    view.text().ok_or(Error::WRONG_TYPE)
+}
+
+#[inline(always)]
+pub(super) fn collection_of<T: Stored>(view: View<'_>) -> Result<&T> {
+    view.object().and_then(T::of).ok_or(Error::WRONG_TYPE)
+}
+
+/// A collection that is being changed. Dropping it counts the memory, and deletes the key if nothing is left.
+pub struct Write<'k, 'a, T: Stored> {
+    key: OpenKey<'k, 'a>,
+    /// The collection's size before.
+    bytes: usize,
+    /// The key was made for this command, which has not changed it yet.
+    is_new: bool,
+    kind: PhantomData<T>,
+}
+
+impl<'a, T: Stored> Write<'_, 'a, T> {
+    /// See [`OpenKey::changed`].
+    #[inline]
+    pub fn changed(&mut self, class: Class, event: &str) {
+        self.changed_silently();
+        self.key.notify(class, event);
+    }
+
+    #[inline]
+    pub fn changed_silently(&mut self) {
+        if std::mem::take(&mut self.is_new) {
+            self.key.notify(Class::NEW, "new");
+        }
+        self.key.changed_silently();
+    }
+
+    pub fn notify(&mut self, class: Class, event: &str) {
+        self.key.notify(class, event);
+    }
+
+    /// See [`OpenKey::log_as`].
+    #[inline]
+    pub fn log_as(&mut self, command: &[&[u8]]) {
+        self.key.log_as(command);
+    }
+
+    /// The clock and the effects.
+    #[inline]
+    pub fn changes(&mut self) -> &mut Changes<'a> {
+        self.key.changes
+    }
+
+    /// Whether the key did not exist, and has not been `changed` since.
+    pub fn is_new(&self) -> bool {
+        self.is_new
+    }
+}
+
+impl<T: Stored> Deref for Write<'_, '_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        self.key.view().and_then(View::object).and_then(T::of).expect("the type was checked")
+    }
+}
+
+impl<T: Stored> DerefMut for Write<'_, '_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        self.key.place.object_mut().and_then(T::of_mut).expect("the type was checked")
+    }
+}
+
+impl<T: Stored> Drop for Write<'_, '_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let value: &T = self;
+        let growth = value.heap_bytes() as isize - self.bytes as isize;
+        let (next_deadline, is_spent) = (value.next_deadline(), !T::KEPT_WHEN_EMPTY && value.is_empty());
+        self.key.place.object_changed(growth, next_deadline);
+        if self.is_new || is_spent {
+            self.key.place.remove();
+            if !self.is_new {
+                self.key.notify(Class::GENERIC, "del");
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Everything that the threads of one store share.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::Instant;
+
+use crate::client::{Channels, Clients, Observers};
+use crate::clock::Clock;
+use crate::keyspace::{Disposal, Keyspace};
+use crate::settings::{Class, Settings};
+use crate::statistics::Statistics;
+
+bitflags::bitflags! {
+    /// What is switched on in a store. A command reads this one word, and pays for nothing that is not in it.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Features: u32 {
+        /// Keyspace notifications are published.
+        const NOTIFY = 1;
+        /// Even for misses, which lock-free reads cannot announce.
+        const NOTIFY_MISSES = 1 << 1;
+        /// Transactions record their effects. Change it only with all shards locked.
+        const JOURNAL = 1 << 2;
+        /// A script has run past `busy-reply-threshold`.
+        const BUSY = 1 << 3;
+        /// A command panicked halfway through a change, so the data cannot be trusted.
+        const POISONED = 1 << 4;
+
+        /// Those under which every command goes through admission.
+        const GUARDED = Self::BUSY.bits() | Self::POISONED.bits();
+    }
+}
+
+pub struct Engine {
+    features: AtomicU32,
+    pub keyspace: Keyspace,
+    pub clock: Clock,
+    pub settings: Settings,
+    pub observers: Observers,
+    pub channels: Channels,
+    pub clients: Clients,
+    pub statistics: Arc<Statistics>,
+    pub started: Instant,
+}
+
+impl Engine {
+    pub fn new(settings: Settings, disposer: mpsc::Sender<Disposal>) -> Self {
+        let engine = Self {
+            features: AtomicU32::new(0),
+            keyspace: Keyspace::new(settings.databases(), disposer),
+            clock: Clock::default(),
+            settings,
+            observers: Observers::default(),
+            channels: Channels::default(),
+            clients: Clients::default(),
+            statistics: Arc::default(),
+            started: Instant::now(),
+        };
+        engine.keyspace.usage.set_time(engine.clock.now());
+        engine.apply_settings();
+        engine
+    }
+
+    #[inline(always)]
+    pub fn features(&self) -> Features {
+        Features::from_bits_retain(self.features.load(Relaxed))
+    }
+
+    pub fn set_feature(&self, feature: Features, on: bool) {
+        if on {
+            self.features.fetch_or(feature.bits(), Relaxed);
+        } else {
+            self.features.fetch_and(!feature.bits(), Relaxed);
+        }
+    }
+
+    /// Brings the features in line with the settings. Call it after changing any.
+    pub fn apply_settings(&self) {
+        let classes = self.settings.notify_keyspace_events();
+        self.set_feature(Features::NOTIFY, !classes.is_empty());
+        self.set_feature(Features::NOTIFY_MISSES, classes.contains(Class::KEY_MISS));
+    }
+}

@@ -1,0 +1,342 @@
+//! An entry: one allocation for a key, its value and its deadline.
+//!
+//! ```text
+//! header | deadline, if it has room for one | value words | length of a very long key | key | blob
+//! ```
+//!
+//! Whatever a lock-free reader touches is immutable or atomic. That gives three forms of value: atomic words for
+//! integers and short strings, an immutable blob for longer ones, and an [`Object`], which only the holder of the
+//! shard's lock may touch. The atomic accesses here are relaxed: the shard's sequence orders them.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::slice;
+
+use super::object::Object;
+use super::text::{SHORT_LIMIT, Scratch};
+use crate::clock::Timestamp;
+use crate::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use crate::sync::{Canary, FREES_MEMORY};
+
+const WORD: usize = size_of::<AtomicU64>();
+
+#[repr(C, align(8))]
+pub struct Header {
+    /// When or how often the key was used.
+    stamp: AtomicU32,
+    /// `LONG_KEY` if the length stands in a word of its own.
+    key_length: u16,
+    /// The number of words before the key, and the flags below.
+    shape: u8,
+    /// The length of a short string, or `INTEGER`.
+    length: AtomicU8,
+    canary: Canary,
+}
+
+const WORD_COUNT: u8 = 0x0f;
+const BLOB: u8 = 0x10;
+const OBJECT: u8 = 0x20;
+const DEADLINE_ROOM: u8 = 0x80;
+const LONG_KEY: u16 = u16::MAX;
+const INTEGER: u8 = u8::MAX;
+/// A blob of this size always has room for a deadline, so that `EXPIRE` never copies much.
+const LARGE_BLOB: usize = 256;
+
+const _: () = assert!(WORD == 8 && align_of::<Object>() <= WORD && size_of::<Object>() <= SHORT_LIMIT);
+
+/// A value on its way into an entry.
+pub enum Content<'a> {
+    Bytes(&'a [u8]),
+    Integer(i64),
+    Object(Object),
+}
+
+/// An entry that is not freed during `'a`: the holder is pinned, or has the shard's lock.
+#[derive(Clone, Copy)]
+pub struct Entry<'a>(NonNull<Header>, PhantomData<&'a Header>);
+
+/// The memory of an entry that no table points to. Dropping it frees that memory, but not an object in it.
+pub struct Unlinked(NonNull<Header>);
+
+// SAFETY: only plain memory is freed; an object has been moved out or is dropped by its owner.
+unsafe impl Send for Unlinked {}
+
+impl<'a> Entry<'a> {
+    /// Allocates an entry. It leaks unless it is given to [`Self::unlink`].
+    #[inline]
+    pub fn new(key: &[u8], content: Content<'_>, deadline: Option<Timestamp>, stamp: u32) -> Self {
+        let (form, value_words, blob): (_, _, &[u8]) = match &content {
+            Content::Bytes(bytes) if bytes.len() > SHORT_LIMIT => (BLOB, 1, bytes),
+            Content::Bytes(bytes) => (0, bytes.len().div_ceil(WORD).max(1), &[]),
+            Content::Integer(_) => (0, 1, &[]),
+            Content::Object(_) => (OBJECT, size_of::<Object>().div_ceil(WORD), &[]),
+        };
+        let has_room = deadline.is_some() || blob.len() >= LARGE_BLOB;
+        let words = usize::from(has_room) + value_words;
+        let key_length = u16::try_from(key.len()).unwrap_or(LONG_KEY);
+        let key_offset = size_of::<Header>() + (words + usize::from(key_length == LONG_KEY)) * WORD;
+        let layout = layout(key_offset + key.len() + blob.len());
+        let shape = words as u8 | form | if has_room { DEADLINE_ROOM } else { 0 };
+        let header =
+            Header { stamp: stamp.into(), key_length, shape, length: 0.into(), canary: Canary::default() };
+
+        // SAFETY: the layout is not empty and has room for each part at the offset where it is written.
+        unsafe {
+            let Some(start) = NonNull::new(alloc::alloc(layout)) else { alloc::handle_alloc_error(layout) };
+            start.cast().write(header);
+            let entry = Self(start.cast(), PhantomData);
+            if has_room {
+                entry.word(0).write(AtomicU64::new(deadline.unwrap_or(0)));
+            }
+            if key_length == LONG_KEY {
+                entry.word(words).cast().write(key.len());
+            }
+            start.add(key_offset).as_ptr().copy_from_nonoverlapping(key.as_ptr(), key.len());
+            match content {
+                Content::Object(object) => entry.value().cast().write(object),
+                Content::Bytes(blob) if form == BLOB => {
+                    entry.value().cast().write(blob.len());
+                    start
+                        .add(key_offset + key.len())
+                        .as_ptr()
+                        .copy_from_nonoverlapping(blob.as_ptr(), blob.len());
+                }
+                short => {
+                    let write = |index, word| entry.value().add(index).write(AtomicU64::new(word));
+                    entry.header().length.store(split_into_words(&short, write), Relaxed);
+                }
+            }
+            entry
+        }
+    }
+
+    /// # Safety
+    /// `header` came from [`Self::as_ptr`], and the entry is not freed during `'a`.
+    #[inline(always)]
+    pub unsafe fn from_ptr(header: NonNull<Header>) -> Self {
+        Self(header, PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn as_ptr(self) -> *mut Header {
+        self.0.as_ptr()
+    }
+
+    /// Takes the entry apart into its memory and its object.
+    ///
+    /// # Safety
+    /// It is called once, by the holder of the lock. The memory is dropped only when no reader can have the entry.
+    #[inline]
+    pub unsafe fn unlink(self) -> (Unlinked, Option<Object>) {
+        // SAFETY: the object is read once, and nobody looks at it again.
+        (Unlinked(self.0), self.object().map(|object| unsafe { object.read() }))
+    }
+
+    #[inline(always)]
+    fn header(self) -> &'a Header {
+        // SAFETY: the type's invariant.
+        let header = unsafe { self.0.as_ref() };
+        header.canary.read();
+        header
+    }
+
+    /// The address of a word. `index` is at most one past the entry's words.
+    #[inline(always)]
+    fn word(self, index: usize) -> NonNull<AtomicU64> {
+        // SAFETY: within the allocation.
+        unsafe { self.0.add(1).cast::<AtomicU64>().add(index) }
+    }
+
+    #[inline(always)]
+    fn word_count(self) -> usize {
+        usize::from(self.header().shape & WORD_COUNT)
+    }
+
+    #[inline(always)]
+    fn value(self) -> NonNull<AtomicU64> {
+        self.word(usize::from(self.has_deadline_room()))
+    }
+
+    #[inline(always)]
+    pub fn stamp(self) -> &'a AtomicU32 {
+        &self.header().stamp
+    }
+
+    #[inline(always)]
+    pub fn key(self) -> &'a [u8] {
+        let after_words = self.word(self.word_count());
+        // SAFETY: `new` wrote the key, and a long key's length, at these places, and they never change.
+        unsafe {
+            let (start, length) = match self.header().key_length {
+                LONG_KEY => (after_words.add(1), after_words.cast().read()),
+                length => (after_words, usize::from(length)),
+            };
+            slice::from_raw_parts(start.as_ptr().cast(), length)
+        }
+    }
+
+    #[inline(always)]
+    pub fn has_deadline_room(self) -> bool {
+        self.header().shape & DEADLINE_ROOM != 0
+    }
+
+    #[inline(always)]
+    fn deadline_word(self) -> Option<&'a AtomicU64> {
+        // SAFETY: with room for a deadline, that is the first word.
+        self.has_deadline_room().then(|| unsafe { self.word(0).as_ref() })
+    }
+
+    #[inline(always)]
+    pub fn deadline(self) -> Option<Timestamp> {
+        self.deadline_word().map(|word| word.load(Relaxed)).filter(|&deadline| deadline != 0)
+    }
+
+    /// Changes the deadline, unless the entry has no room for it.
+    #[inline]
+    pub fn try_set_deadline(self, deadline: Option<Timestamp>) -> bool {
+        self.deadline_word().map(|word| word.store(deadline.unwrap_or(0), Relaxed)).is_some()
+            || deadline.is_none()
+    }
+
+    #[inline(always)]
+    fn words(self) -> Option<&'a [AtomicU64]> {
+        let count = self.word_count() - usize::from(self.has_deadline_room());
+        // SAFETY: the value of an entry of neither form is `count` atomic words.
+        (self.header().shape & (BLOB | OBJECT) == 0)
+            .then(|| unsafe { slice::from_raw_parts(self.value().as_ptr(), count) })
+    }
+
+    #[inline(always)]
+    fn blob(self) -> Option<&'a [u8]> {
+        // SAFETY: a blob follows the key, its length is the value word, and neither ever changes.
+        (self.header().shape & BLOB != 0).then(|| unsafe {
+            let key = self.key();
+            let start = self.0.cast::<u8>().as_ptr().with_addr(key.as_ptr().addr() + key.len());
+            slice::from_raw_parts(start, self.value().cast().read())
+        })
+    }
+
+    /// Where the object is, if the value is one. Only the holder of the lock may follow the pointer.
+    #[inline(always)]
+    pub fn object(self) -> Option<NonNull<Object>> {
+        (self.header().shape & OBJECT != 0).then(|| self.value().cast())
+    }
+
+    /// The value, if it is stored as a number.
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        let word = self.words()?.first()?;
+        (self.header().length.load(Relaxed) == INTEGER).then(|| word.load(Relaxed) as i64)
+    }
+
+    /// The bytes of a value that is no object. Without the lock they may be torn: check the sequence afterwards.
+    #[inline(always)]
+    pub fn bytes<'s>(self, scratch: &'s mut Scratch) -> Option<&'s [u8]>
+    where
+        'a: 's,
+    {
+        let Some(words) = self.words() else { return self.blob() };
+        for (copy, word) in scratch.iter_mut().zip(words) {
+            *copy = word.load(Relaxed).to_le_bytes();
+        }
+        let length = match self.header().length.load(Relaxed) {
+            INTEGER => print_first_word(scratch),
+            length => usize::from(length),
+        };
+        scratch.as_flattened().get(..length)
+    }
+
+    /// The bytes of a value that is no object, for the holder of the lock.
+    #[inline]
+    pub fn text(self) -> Option<super::Text<'a>> {
+        if let Some(blob) = self.blob() {
+            return Some(super::Text::Borrowed(blob));
+        }
+        let mut words = Scratch::default();
+        let length = self.bytes(&mut words)?.len();
+        Some(super::Text::Copied { words, length })
+    }
+
+    /// Replaces a short value and the deadline in place, unless they do not fit or would leave much unused.
+    #[inline(always)]
+    pub fn try_overwrite(self, content: &Content<'_>, deadline: Option<Timestamp>) -> bool {
+        let needed = match content {
+            Content::Bytes(bytes) => bytes.len().div_ceil(WORD),
+            Content::Integer(_) => 1,
+            Content::Object(_) => return false,
+        };
+        let Some(words) = self.words().filter(|words| (needed..=needed + 2).contains(&words.len())) else {
+            return false;
+        };
+        if !self.try_set_deadline(deadline) {
+            return false;
+        }
+        let length = split_into_words(content, |index, word| words[index].store(word, Relaxed));
+        self.header().length.store(length, Relaxed);
+        true
+    }
+
+    /// The size of the allocation.
+    #[inline]
+    pub fn size(self) -> usize {
+        let end = self.blob().unwrap_or(self.key()).as_ptr_range().end;
+        end.addr() - self.as_ptr().addr()
+    }
+
+    /// The size that an allocator really hands out, which comes in steps of 16 bytes.
+    #[inline]
+    pub fn footprint(self) -> usize {
+        self.size().next_multiple_of(16)
+    }
+}
+
+impl Drop for Unlinked {
+    #[inline]
+    fn drop(&mut self) {
+        let entry = Entry(self.0, PhantomData);
+        let layout = layout(entry.size());
+        entry.header().canary.free();
+        if FREES_MEMORY {
+            // SAFETY: `new` allocated it with this layout, and `unlink`'s caller has waited for all readers.
+            unsafe { alloc::dealloc(self.0.as_ptr().cast(), layout) }
+        }
+    }
+}
+
+#[inline]
+fn layout(size: usize) -> Layout {
+    Layout::from_size_align(size, WORD).expect("an entry fits in memory")
+}
+
+/// Hands out the words of a short value, at least one, and returns what the header's `length` has to be.
+#[inline(always)]
+fn split_into_words(content: &Content<'_>, mut write: impl FnMut(usize, u64)) -> u8 {
+    let bytes = match *content {
+        Content::Bytes(bytes) => bytes,
+        Content::Integer(value) => {
+            write(0, value as u64);
+            return INTEGER;
+        }
+        Content::Object(_) => unreachable!("an object is not kept in words"),
+    };
+    let (whole, rest) = bytes.as_chunks::<WORD>();
+    for (index, word) in whole.iter().enumerate() {
+        write(index, u64::from_le_bytes(*word));
+    }
+    match bytes.last_chunk::<WORD>() {
+        Some(_) if rest.is_empty() => {}
+        Some(last) => write(whole.len(), u64::from_le_bytes(*last) >> ((WORD - rest.len()) * 8)),
+        None => write(0, rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))),
+    }
+    bytes.len() as u8
+}
+
+/// Replaces the integer at the start of `scratch` by its digits, and returns their number.
+fn print_first_word(scratch: &mut Scratch) -> usize {
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(i64::from_le_bytes(scratch[0])).as_bytes();
+    scratch.as_flattened_mut()[..digits.len()].copy_from_slice(digits);
+    digits.len()
+}

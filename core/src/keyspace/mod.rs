@@ -1,0 +1,181 @@
+//! The keys and their values: shards with a lock for writers, and reads of strings that take no lock.
+//!
+//! A key's hash picks its shard, whatever its database. The holder of a shard's lock ([`Locked`]) may do anything
+//! there. It makes the shard's sequence odd before its first change, and even again when the whole transaction
+//! commits. A lock-free [`Reader`] believes what it saw only if the sequence was even and did not move.
+//!
+//! Nothing here expires a key or knows of clients: that is the context's job.
+#![allow(unsafe_code)]
+
+mod entry;
+mod locked;
+mod object;
+mod place;
+mod reader;
+mod reclaim;
+mod segment;
+mod table;
+mod text;
+mod usage;
+mod walk;
+
+use std::cell::UnsafeCell;
+use std::ptr;
+use std::sync::atomic as plain;
+use std::sync::mpsc;
+
+use crossbeam_utils::CachePadded;
+pub use entry::Content;
+pub use locked::{Locked, Plan};
+pub use object::{Buffer, Kind, Object, Stored};
+pub use place::{Place, View};
+pub use reader::{Reader, Seen, Sequences};
+use reclaim::{Batch, Reclaimer};
+pub use reclaim::{Disposal, Participant};
+use table::{Detached, Directory};
+pub use text::{Scratch, Text};
+pub use usage::Usage;
+pub use walk::Totals;
+
+use crate::hashing::KeyedHash;
+use crate::sync::RawLock;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::sync::atomic::{AtomicPtr, AtomicU64};
+
+const SHARD_BITS: u32 = if cfg!(loom) { 1 } else { 6 };
+/// At most 64, so that a set of shards is one word.
+pub const SHARDS: usize = 1 << SHARD_BITS;
+
+/// The number of a database.
+pub type Database = usize;
+
+/// A key with its hash.
+#[derive(Clone, Copy)]
+pub struct Key<'a> {
+    pub name: &'a [u8],
+    hash: u64,
+}
+
+impl Key<'_> {
+    #[inline(always)]
+    pub fn shard(self) -> usize {
+        shard_of(self.hash)
+    }
+
+    #[inline(always)]
+    pub fn hash(self) -> u64 {
+        self.hash
+    }
+}
+
+#[inline(always)]
+fn shard_of(hash: u64) -> usize {
+    (hash >> (64 - SHARD_BITS)) as usize
+}
+
+/// The members of a set of shards, lowest first.
+#[inline(always)]
+fn members(mut shards: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (shards != 0).then(|| shards.trailing_zeros() as usize % SHARDS);
+        shards &= shards.wrapping_sub(1);
+        lowest
+    })
+}
+
+struct Shard {
+    sequence: AtomicU64,
+    lock: RawLock,
+    /// The bytes of all its databases. Only the holder of the lock writes it.
+    bytes: plain::AtomicUsize,
+    state: UnsafeCell<ShardState>,
+}
+
+// SAFETY: `state` is reached only through `Locked`, which holds `lock`, and all of it is `Send`.
+unsafe impl Sync for Shard {}
+
+#[derive(Default)]
+struct ShardState {
+    /// By database, as far as any has been used.
+    totals: Vec<Totals>,
+    garbage: Batch,
+}
+
+pub struct Keyspace {
+    shards: Box<[CachePadded<Shard>; SHARDS]>,
+    /// The table of each database and shard, or null. They are apart from the shards, whose lines writers dirty.
+    roots: Box<[[AtomicPtr<Directory>; SHARDS]]>,
+    /// Only its holder may wait for a shard's lock while it has another.
+    gate: CachePadded<RawLock>,
+    hasher: KeyedHash,
+    reclaimer: Reclaimer,
+    pub usage: Usage,
+}
+
+impl Keyspace {
+    /// Whatever is sent to `disposer` should be dropped in the background.
+    pub fn new(databases: usize, disposer: mpsc::Sender<Disposal>) -> Self {
+        let shard = |_| Shard {
+            sequence: 0.into(),
+            lock: RawLock::new(),
+            bytes: 0.into(),
+            state: UnsafeCell::default(),
+        };
+        Self {
+            shards: Box::new(std::array::from_fn(|index| CachePadded::new(shard(index)))),
+            roots: (0..databases).map(|_| std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut()))).collect(),
+            gate: CachePadded::new(RawLock::new()),
+            hasher: KeyedHash::random(),
+            reclaimer: Reclaimer::new(disposer),
+            usage: Usage::default(),
+        }
+    }
+
+    pub fn databases(&self) -> usize {
+        self.roots.len()
+    }
+
+    #[inline(always)]
+    pub fn key<'a>(&self, name: &'a [u8]) -> Key<'a> {
+        Key { name, hash: self.hasher.hash(name) }
+    }
+
+    /// A place for one more thread among the readers.
+    pub fn register(&self) -> Participant {
+        self.reclaimer.register()
+    }
+
+    /// The bytes of all keys, values and tables, and of garbage that waits for readers to move on.
+    pub fn used_bytes(&self) -> usize {
+        self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum::<usize>()
+            + self.reclaimer.waiting_bytes()
+    }
+
+    pub fn has_garbage(&self) -> bool {
+        self.reclaimer.waiting_bytes() > 0
+    }
+
+    /// A number that moves whenever the shard changes.
+    pub fn sequence(&self, shard: usize) -> u64 {
+        self.shards[shard].sequence.load(Relaxed)
+    }
+
+    /// # Safety
+    /// For as long as the result is used, the caller is pinned, or has the shard's lock and leaves the root alone.
+    #[inline(always)]
+    unsafe fn directory(&self, database: Database, shard: usize) -> Option<&Directory> {
+        // SAFETY: a directory is retired only after it has left its root. Acquire pairs with the release that put it there.
+        unsafe { self.roots[database][shard].load(Acquire).as_ref() }
+    }
+}
+
+impl Drop for Keyspace {
+    fn drop(&mut self) {
+        for directory in
+            self.roots.iter().flatten().map(|root| root.load(Relaxed)).filter(|root| !root.is_null())
+        {
+            // SAFETY: roots own their tables, and nobody has the keyspace any more.
+            drop(unsafe { Detached::new(Box::from_raw(directory)) });
+        }
+    }
+}

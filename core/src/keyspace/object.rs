@@ -1,0 +1,161 @@
+//! The values that are touched only under their shard's lock.
+
+use triomphe::Arc;
+
+use crate::clock::Timestamp;
+use crate::types::{Array, Collection, Hash, List, Set, SortedSet, Stream};
+
+/// A Redis type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    String,
+    List,
+    Hash,
+    Set,
+    SortedSet,
+    Stream,
+    Array,
+}
+
+impl Kind {
+    /// The reply to `TYPE`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::String => "string",
+            Self::List => "list",
+            Self::Hash => "hash",
+            Self::Set => "set",
+            Self::SortedSet => "zset",
+            Self::Stream => "stream",
+            Self::Array => "array",
+        }
+    }
+}
+
+/// A string that is being appended to or edited. It grows in place, where an entry would be copied each time.
+#[derive(Clone, Default)]
+pub struct Buffer(Arc<Vec<u8>>);
+
+impl Buffer {
+    #[inline]
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut Vec<u8> {
+        Arc::make_mut(&mut self.0)
+    }
+
+    /// The bytes, padded with zeros to at least `length`.
+    #[inline]
+    pub fn padded_to(&mut self, length: usize) -> &mut [u8] {
+        let bytes = self.bytes_mut();
+        if bytes.len() < length {
+            bytes.resize(length, 0);
+        }
+        bytes
+    }
+}
+
+impl From<Vec<u8>> for Buffer {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(Arc::new(bytes))
+    }
+}
+
+impl Collection for Buffer {
+    const KEPT_WHEN_EMPTY: bool = true;
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn heap_bytes(&self) -> usize {
+        size_of::<(usize, Vec<u8>)>() + self.0.capacity()
+    }
+
+    fn encoding(&self) -> &'static str {
+        "raw"
+    }
+}
+
+/// A type that an [`Object`] can hold.
+pub trait Stored: Collection + Into<Object> {
+    const KIND: Kind;
+
+    fn of(object: &Object) -> Option<&Self>;
+
+    fn of_mut(object: &mut Object) -> Option<&mut Self>;
+}
+
+macro_rules! objects {
+    ($($name:ident is $kind:ident),* $(,)?) => {
+        /// A collection of any type. Cloning one shares its chunks.
+        #[derive(Clone)]
+        pub enum Object {
+            $($name($name)),*
+        }
+
+        impl Object {
+            pub fn kind(&self) -> Kind {
+                match self { $(Self::$name(_) => Kind::$kind),* }
+            }
+
+            pub fn heap_bytes(&self) -> usize {
+                match self { $(Self::$name(value) => value.heap_bytes()),* }
+            }
+
+            pub fn encoding(&self) -> &'static str {
+                match self { $(Self::$name(value) => value.encoding()),* }
+            }
+
+            /// Whether its key has to go.
+            pub fn is_spent(&self) -> bool {
+                match self { $(Self::$name(value) => !$name::KEPT_WHEN_EMPTY && Collection::is_empty(value)),* }
+            }
+
+            /// The earliest deadline of an element.
+            pub fn next_deadline(&self) -> Option<Timestamp> {
+                match self { $(Self::$name(value) => Collection::next_deadline(value)),* }
+            }
+
+            /// Removes the elements whose deadlines are before `now`, and returns their names.
+            pub fn remove_expired(&mut self, now: Timestamp) -> Vec<Box<[u8]>> {
+                match self { $(Self::$name(value) => Collection::remove_expired(value, now)),* }
+            }
+        }
+
+        $(
+            impl From<$name> for Object {
+                fn from(value: $name) -> Self {
+                    Self::$name(value)
+                }
+            }
+
+            impl Stored for $name {
+                const KIND: Kind = Kind::$kind;
+
+                #[inline]
+                fn of(object: &Object) -> Option<&Self> {
+                    if let Object::$name(value) = object { Some(value) } else { None }
+                }
+
+                #[inline]
+                fn of_mut(object: &mut Object) -> Option<&mut Self> {
+                    if let Object::$name(value) = object { Some(value) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+objects! {
+    Buffer is String,
+    List is List,
+    Hash is Hash,
+    Set is Set,
+    SortedSet is SortedSet,
+    Stream is Stream,
+    Array is Array,
+}

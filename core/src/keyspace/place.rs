@@ -1,0 +1,387 @@
+//! One key under its shard's lock: looked up once, then read or changed.
+//!
+//! Every change to an entry starts in [`Place::open`], and keeps the shard's totals true.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use super::entry::{Content, Entry};
+use super::reclaim::Retired;
+use super::segment::{Segment, Slot};
+use super::table::Directory;
+use super::{Buffer, Database, Key, Kind, Locked, Object, Stored, Text, Totals};
+use crate::clock::Timestamp;
+use crate::sync::atomic::Ordering::{Relaxed, Release};
+
+/// A key and its value, for the holder of the lock to read.
+#[derive(Clone, Copy)]
+pub struct View<'a>(Entry<'a>);
+
+impl<'a> View<'a> {
+    /// # Safety
+    /// The shard is locked, and the entry is not changed, during `'a`.
+    #[inline(always)]
+    pub(super) unsafe fn new(entry: Entry<'a>) -> Self {
+        Self(entry)
+    }
+
+    #[inline]
+    pub fn name(self) -> &'a [u8] {
+        self.0.key()
+    }
+
+    #[inline]
+    pub fn deadline(self) -> Option<Timestamp> {
+        self.0.deadline()
+    }
+
+    /// The first time at which the key, or one of its elements, expires.
+    pub fn next_deadline(self) -> Option<Timestamp> {
+        self.deadline().into_iter().chain(self.object().and_then(Object::next_deadline)).min()
+    }
+
+    #[inline]
+    pub fn kind(self) -> Kind {
+        self.object().map_or(Kind::String, Object::kind)
+    }
+
+    #[inline(always)]
+    pub fn object(self) -> Option<&'a Object> {
+        // SAFETY: by the contract of `new`.
+        self.0.object().map(|object| unsafe { object.as_ref() })
+    }
+
+    /// The value, if it is a string.
+    #[inline]
+    pub fn text(self) -> Option<Text<'a>> {
+        match self.object() {
+            Some(object) => Buffer::of(object).map(|buffer| Text::Borrowed(buffer.as_bytes())),
+            None => self.0.text(),
+        }
+    }
+
+    /// The value, if it is a string that spells an integer.
+    #[inline]
+    pub fn integer(self) -> Option<i64> {
+        self.0.integer().or_else(|| self.text()?.to_integer())
+    }
+
+    /// A copy of the value that outlives the lock. A large collection shares its chunks with the original.
+    pub fn to_object(self) -> Object {
+        self.object()
+            .cloned()
+            .unwrap_or_else(|| Buffer::from(self.0.text().map_or_else(Vec::new, |text| text.to_vec())).into())
+    }
+
+    /// When or how often the key was used, for [`super::Usage`] to read.
+    pub fn stamp(self) -> u32 {
+        self.0.stamp().load(Relaxed)
+    }
+
+    /// The memory of the entry and its value.
+    #[inline]
+    pub fn bytes(self) -> usize {
+        self.0.footprint() + self.object().map_or(0, Object::heap_bytes)
+    }
+}
+
+/// The place of one key, whether or not it exists.
+pub struct Place<'p, 'a> {
+    locked: &'p mut Locked<'a>,
+    database: Database,
+    key: Key<'p>,
+    /// It is replaced whenever the entry or its segment is, so it never dangles.
+    slot: Option<Slot<'p>>,
+}
+
+impl<'a> Locked<'a> {
+    #[inline(always)]
+    pub fn place<'p>(&'p mut self, database: Database, key: Key<'p>) -> Place<'p, 'a> {
+        self.reach(key.shard());
+        let mut place = Place { locked: self, database, key, slot: None };
+        place.find();
+        place
+    }
+
+    /// Looks at a key in a shard that is held already. Any number of keys can be looked at together.
+    #[inline]
+    pub fn view(&self, database: Database, key: Key<'_>) -> Option<View<'_>> {
+        let slot = self.table(database, key.shard())?.segment(key.hash).find(key)?;
+        // SAFETY: `table` checked the lock, and changes need `&mut self`.
+        Some(unsafe { View::new(slot.entry) })
+    }
+
+    #[inline]
+    pub(super) fn table(&self, database: Database, shard: usize) -> Option<&Directory> {
+        assert!(self.holds(shard));
+        // SAFETY: we hold the lock, and changes need `&mut self`.
+        unsafe { self.keyspace.directory(database, shard) }
+    }
+
+    /// Adds to the totals of a held shard.
+    #[inline(always)]
+    pub(super) fn count(
+        &mut self,
+        database: Database,
+        shard: usize,
+        keys: isize,
+        deadlines: isize,
+        bytes: isize,
+    ) {
+        let all = &self.keyspace.shards[shard].bytes;
+        all.store(all.load(Relaxed).wrapping_add_signed(bytes), Relaxed);
+        let totals = self.totals_mut(database, shard);
+        totals.keys = totals.keys.wrapping_add_signed(keys);
+        totals.deadlines = totals.deadlines.wrapping_add_signed(deadlines);
+        totals.bytes = totals.bytes.wrapping_add_signed(bytes);
+    }
+
+    #[inline(always)]
+    pub(super) fn totals_mut(&mut self, database: Database, shard: usize) -> &mut Totals {
+        let totals = &mut self.state(shard).totals;
+        if totals.len() <= database {
+            totals.resize(database + 1, Totals::default());
+        }
+        &mut totals[database]
+    }
+
+    /// Hands a held shard's garbage to the collector.
+    pub fn retire_garbage(&mut self, shard: usize) {
+        let (keyspace, participant) = (self.keyspace, self.participant);
+        assert!(keyspace.reclaimer.owns(participant));
+        let garbage = &mut self.state(shard).garbage;
+        if garbage.bytes() > 0 {
+            keyspace.reclaimer.retire(participant, garbage);
+            self.retired = true;
+        }
+    }
+}
+
+impl<'p> Place<'p, '_> {
+    /// The key's segment. It must not be used after `resize`.
+    #[inline(always)]
+    fn segment(&self) -> Option<&'p Segment> {
+        // SAFETY: the lock is held during `'p`, and only `resize` changes the root.
+        unsafe { self.locked.keyspace.directory(self.database, self.key.shard()) }
+            .map(|table| table.segment(self.key.hash))
+    }
+
+    #[inline(always)]
+    fn find(&mut self) {
+        self.slot = self.segment().and_then(|segment| segment.find(self.key));
+    }
+
+    #[inline(always)]
+    pub fn key(&self) -> Key<'p> {
+        self.key
+    }
+
+    #[inline(always)]
+    pub fn database(&self) -> Database {
+        self.database
+    }
+
+    #[inline(always)]
+    pub fn view(&self) -> Option<View<'_>> {
+        // SAFETY: the lock is held, and changes need `&mut self`.
+        self.slot.map(|slot| unsafe { View::new(slot.entry) })
+    }
+
+    #[inline(always)]
+    pub fn into_view(self) -> Option<View<'p>> {
+        // SAFETY: the locks stay borrowed during `'p`, and the place is gone.
+        self.slot.map(|slot| unsafe { View::new(slot.entry) })
+    }
+
+    /// Whether the key or its elements may have a deadline.
+    #[inline(always)]
+    pub fn is_timed(&self) -> bool {
+        self.slot.is_some_and(|slot| slot.timed)
+    }
+
+    /// Records a use of the key.
+    #[inline(always)]
+    pub fn touch(&self) {
+        if let Some(slot) = self.slot {
+            self.locked.keyspace.usage.touch(slot.entry.stamp());
+        }
+    }
+
+    pub fn set_stamp(&mut self, stamp: u32) {
+        if let Some(slot) = self.slot {
+            slot.entry.stamp().store(stamp, Relaxed);
+        }
+    }
+
+    /// Announces a change to this key's entry, which is still as it was.
+    #[inline(always)]
+    pub fn open(&mut self) {
+        self.locked.open(self.key.shard());
+    }
+
+    /// The object, to be changed. Follow up with [`Self::object_changed`].
+    #[inline(always)]
+    pub fn object_mut(&mut self) -> Option<&mut Object> {
+        let mut object = self.slot?.entry.object()?;
+        self.open();
+        // SAFETY: only the holder of the lock touches an object, and the result borrows `self` mutably.
+        Some(unsafe { object.as_mut() })
+    }
+
+    /// Accounts for an object that grew by `bytes`, and whose first element now expires at `next_deadline`.
+    #[inline(always)]
+    pub fn object_changed(&mut self, bytes: isize, next_deadline: Option<Timestamp>) {
+        if bytes != 0 {
+            self.count(0, 0, bytes);
+        }
+        self.schedule(next_deadline);
+    }
+
+    #[inline(always)]
+    fn count(&mut self, keys: isize, deadlines: isize, bytes: isize) {
+        self.locked.count(self.database, self.key.shard(), keys, deadlines, bytes);
+    }
+
+    /// Makes sure that the sweep finds this key at `deadline`.
+    #[inline(always)]
+    fn schedule(&mut self, deadline: Option<Timestamp>) {
+        if let Some(deadline) = deadline
+            && let Some((slot, segment)) = self.slot.zip(self.segment())
+        {
+            if !slot.timed {
+                self.slot = Some(segment.store(slot, slot.entry, true));
+            }
+            if deadline < segment.earliest() {
+                segment.set_earliest(deadline);
+            }
+        }
+    }
+
+    /// Accounts for a deadline that was changed in place.
+    #[inline(always)]
+    fn deadline_changed(&mut self, old: Option<Timestamp>, new: Option<Timestamp>) {
+        if old.is_some() != new.is_some() {
+            self.count(0, if new.is_some() { 1 } else { -1 }, 0);
+        }
+        self.schedule(new);
+    }
+
+    /// Replaces the value and the deadline, or adds the key.
+    #[inline(always)]
+    pub fn set(&mut self, content: Content<'_>, deadline: Option<Timestamp>) {
+        self.open();
+        if let Some(slot) = self.slot {
+            let old = slot.entry.deadline();
+            if slot.entry.try_overwrite(&content, deadline) {
+                return self.deadline_changed(old, deadline);
+            }
+        }
+        self.set_anew(content, deadline);
+    }
+
+    fn set_anew(&mut self, content: Content<'_>, deadline: Option<Timestamp>) {
+        let stamp = self.view().map_or_else(|| self.locked.keyspace.usage.fresh(), View::stamp);
+        let entry = Entry::new(self.key.name, content, deadline, stamp);
+        if let Some(old) = self.slot {
+            if let Some(object) = self.retire(old.entry) {
+                self.locked.keyspace.reclaimer.dispose(object);
+            }
+        } else if self.segment().is_none_or(Segment::is_full) {
+            self.resize();
+        }
+        self.link(entry);
+    }
+
+    /// Puts a new entry in the key's slot, or in a new one.
+    #[inline(always)]
+    fn link(&mut self, entry: Entry<'p>) {
+        let segment = self.segment().expect("the table was made");
+        self.slot = Some(match self.slot {
+            Some(slot) => segment.store(slot, entry, false),
+            None => segment.insert(self.key.hash, entry, false),
+        });
+        // SAFETY: the lock is held, and the view ends here.
+        let view = unsafe { View::new(entry) };
+        self.count(1, isize::from(view.deadline().is_some()), view.bytes() as isize);
+        self.schedule(view.next_deadline());
+        self.retire_ripe_garbage();
+    }
+
+    /// Moves an entry to the garbage. The caller empties or refills its slot before the garbage is retired.
+    #[inline(always)]
+    fn retire(&mut self, entry: Entry<'_>) -> Option<Object> {
+        let (footprint, had_deadline) = (entry.footprint(), entry.deadline().is_some());
+        // SAFETY: we hold the lock, the entry leaves its only slot, and garbage waits for the readers.
+        let (memory, object) = unsafe { entry.unlink() };
+        self.locked.state(self.key.shard()).garbage.add_entry(memory, footprint);
+        let bytes = footprint + object.as_ref().map_or(0, Object::heap_bytes);
+        self.count(-1, -isize::from(had_deadline), -(bytes as isize));
+        object
+    }
+
+    #[inline(always)]
+    fn retire_ripe_garbage(&mut self) {
+        if self.locked.state(self.key.shard()).garbage.is_ripe() {
+            self.locked.retire_garbage(self.key.shard());
+        }
+    }
+
+    pub fn set_deadline(&mut self, deadline: Option<Timestamp>) {
+        let Some(Slot { entry, .. }) = self.slot else { return };
+        self.open();
+        let old = entry.deadline();
+        if entry.try_set_deadline(deadline) {
+            return self.deadline_changed(old, deadline);
+        }
+        // The old entry stays readable until `link` retires the garbage.
+        let (text, stamp) = (entry.text(), entry.stamp().load(Relaxed));
+        let content = match (self.retire(entry), entry.integer()) {
+            (Some(object), _) => Content::Object(object),
+            (None, Some(integer)) => Content::Integer(integer),
+            (None, None) => Content::Bytes(text.as_deref().unwrap_or_default()),
+        };
+        self.link(Entry::new(self.key.name, content, deadline, stamp));
+    }
+
+    /// Removes the key, and returns its value if that is an object.
+    pub fn take(&mut self) -> Option<Object> {
+        let (slot, segment) = self.slot.zip(self.segment())?;
+        self.open();
+        self.slot = None;
+        segment.remove(self.key.hash, slot);
+        let object = self.retire(slot.entry);
+        if segment.is_sparse() {
+            self.resize();
+        }
+        self.retire_ripe_garbage();
+        object
+    }
+
+    #[inline]
+    pub fn remove(&mut self) {
+        if let Some(object) = self.take() {
+            self.locked.keyspace.reclaimer.dispose(object);
+        }
+    }
+
+    /// Makes the table, or fits the key's segment to its entries. The key has no slot.
+    #[cold]
+    fn resize(&mut self) {
+        let (keyspace, shard) = (self.locked.keyspace, self.key.shard());
+        let old_bytes = self.segment().map_or(0, Segment::bytes);
+        let (directory, growth) = if let Some(table) = self.locked.table(self.database, shard) {
+            table.resized(self.key.hash, &keyspace.hasher)
+        } else {
+            let directory = Directory::new();
+            let bytes = directory.segment(0).bytes() as isize;
+            (directory, bytes)
+        };
+        self.count(0, 0, growth);
+        // Release pairs with the acquire in `Keyspace::directory`.
+        let old = keyspace.roots[self.database][shard].swap(Box::into_raw(Box::new(directory)), Release);
+        if old != ptr::null_mut() {
+            // SAFETY: it has just left its root.
+            self.locked.state(shard).garbage.add_directory(unsafe { Retired::new(old) }, old_bytes);
+        }
+    }
+}

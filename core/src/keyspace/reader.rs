@@ -1,0 +1,131 @@
+//! Reads that take no lock and write no shared line.
+#![allow(unsafe_code)]
+
+use super::reclaim::{Participant, Pinned};
+use super::segment::Segment;
+use super::{Database, Key, Keyspace, SHARDS, Scratch, members, shard_of};
+use crate::clock::Timestamp;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed};
+use crate::sync::atomic::fence;
+use crate::sync::spin_loop;
+
+/// How often a read starts again because of a writer, before it takes the lock.
+const TRIES: usize = if cfg!(loom) { 1 } else { 8 };
+
+/// A pinned thread's view of the keyspace. Keep it briefly: garbage piles up behind it.
+pub struct Reader<'a> {
+    keyspace: &'a Keyspace,
+    _pinned: Pinned<'a>,
+}
+
+/// What a key held at one moment. Its deadline may have passed.
+pub enum Seen<'a> {
+    Missing,
+    String(&'a [u8], Option<Timestamp>),
+    /// Only the holder of the lock can tell.
+    Unknown,
+}
+
+/// The sequences that a read of several keys started from.
+pub struct Sequences {
+    shards: u64,
+    values: [u64; SHARDS],
+}
+
+impl Default for Sequences {
+    fn default() -> Self {
+        Self { shards: 0, values: [0; SHARDS] }
+    }
+}
+
+impl Keyspace {
+    #[inline(always)]
+    pub fn reader<'a>(&'a self, participant: &'a Participant) -> Reader<'a> {
+        assert!(self.reclaimer.owns(participant));
+        Reader { keyspace: self, _pinned: participant.pin() }
+    }
+}
+
+impl Reader<'_> {
+    #[inline(always)]
+    fn segment(&self, database: Database, hash: u64) -> Option<&Segment> {
+        // SAFETY: `self` is pinned, and the result borrows it.
+        unsafe { self.keyspace.directory(database, shard_of(hash)) }.map(|directory| directory.segment(hash))
+    }
+
+    /// Acquire pairs with the release that ends a transaction.
+    #[inline(always)]
+    fn begin(&self, shard: usize) -> u64 {
+        self.keyspace.shards[shard].sequence.load(Acquire)
+    }
+
+    /// The fence pairs with the one that follows making a sequence odd: if we saw a change, we see that too.
+    #[inline(always)]
+    fn is_unchanged(&self, shard: usize, sequence: u64) -> bool {
+        fence(Acquire);
+        sequence.is_multiple_of(2) && self.keyspace.shards[shard].sequence.load(Relaxed) == sequence
+    }
+
+    #[inline(always)]
+    fn look<'s>(&'s self, database: Database, key: Key<'_>, scratch: &'s mut Scratch) -> Seen<'s> {
+        let Some(slot) = self.segment(database, key.hash).and_then(|segment| segment.find(key)) else {
+            return Seen::Missing;
+        };
+        let Some(bytes) = slot.entry.bytes(scratch) else { return Seen::Unknown };
+        self.keyspace.usage.touch(slot.entry.stamp());
+        Seen::String(bytes, slot.entry.deadline())
+    }
+
+    /// Gives `answer` what the key holds, or [`Seen::Unknown`] if writers keep getting in the way.
+    #[inline(always)]
+    pub fn read<R>(&self, database: Database, key: Key<'_>, answer: impl FnOnce(Seen<'_>) -> R) -> R {
+        let mut scratch = Scratch::default();
+        let mut tries = TRIES;
+        let seen = loop {
+            let sequence = self.begin(key.shard());
+            let seen = self.look(database, key, &mut scratch);
+            if self.is_unchanged(key.shard(), sequence) {
+                break seen;
+            }
+            tries -= 1;
+            if tries == 0 {
+                break Seen::Unknown;
+            }
+            spin_loop();
+        };
+        answer(seen)
+    }
+
+    /// Reads one of several keys. None of the results means anything unless [`Self::confirm`] agrees afterwards.
+    #[inline]
+    pub fn read_among<'s>(
+        &'s self,
+        sequences: &mut Sequences,
+        database: Database,
+        key: Key<'_>,
+        scratch: &'s mut Scratch,
+    ) -> Seen<'s> {
+        if sequences.shards & 1 << key.shard() == 0 {
+            sequences.shards |= 1 << key.shard();
+            sequences.values[key.shard()] = self.begin(key.shard());
+        }
+        self.look(database, key, scratch)
+    }
+
+    /// Whether all the keys were read as they stood at one moment.
+    pub fn confirm(&self, sequences: &Sequences) -> bool {
+        members(sequences.shards).all(|shard| self.is_unchanged(shard, sequences.values[shard]))
+    }
+
+    /// Starts fetching the buckets of these keys, then their entries, so that the cache misses overlap.
+    #[inline]
+    pub fn prefetch<'k>(&self, database: Database, keys: impl Iterator<Item = Key<'k>>) {
+        const AT_ONCE: usize = 32;
+        let mut found = [None; AT_ONCE];
+        for (found, key) in found.iter_mut().zip(keys) {
+            *found = self.segment(database, key.hash).map(|segment| (segment, key.hash));
+            found.inspect(|(segment, hash)| segment.prefetch_bucket(*hash));
+        }
+        found.iter().flatten().for_each(|(segment, hash)| segment.prefetch_entry(*hash));
+    }
+}

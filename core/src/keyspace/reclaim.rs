@@ -1,0 +1,176 @@
+//! Frees what lock-free readers may still be looking at, once none can be.
+//!
+//! Writers gather garbage under the shard's lock and hand it to the store's epoch collector in batches. Anything
+//! that would take long to free goes to the background thread.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+
+use crossbeam_epoch::{Collector, Guard, LocalHandle};
+
+use super::entry::Unlinked;
+use super::object::Object;
+use super::table::{Detached, Directory};
+
+const BATCH_ENTRIES: usize = if cfg!(loom) { 1 } else { 64 };
+const BATCH_BYTES: usize = 32 << 10;
+/// Freeing this much of many small pieces is left to the background thread.
+const HUGE_BYTES: usize = 1 << 20;
+
+/// Something for the background thread to drop.
+pub type Disposal = Box<dyn Send>;
+
+/// One store's collector.
+pub struct Reclaimer {
+    collector: Collector,
+    /// Bytes that have left the keyspace and are not free yet, apart from unfinished batches.
+    waiting: Arc<AtomicUsize>,
+    disposer: mpsc::Sender<Disposal>,
+}
+
+/// One thread's place among a store's readers.
+pub struct Participant(LocalHandle);
+
+// SAFETY: a handle's state is tied to no thread. It is shared only with its guards, which borrow the participant.
+unsafe impl Send for Participant {}
+
+/// While it lives, nothing that its thread finds in the keyspace is freed.
+pub struct Pinned<'a> {
+    _guard: Guard,
+    _participant: &'a Participant,
+}
+
+impl Participant {
+    #[inline(always)]
+    pub fn pin(&self) -> Pinned<'_> {
+        Pinned { _guard: self.0.pin(), _participant: self }
+    }
+
+    /// Frees the garbage that no reader can have. It takes two turns of the epoch for the newest.
+    pub fn collect(&self) {
+        for _ in 0..2 {
+            self.0.pin().flush();
+        }
+    }
+}
+
+/// A shard's garbage that has not gone to the collector yet.
+#[derive(Default)]
+pub struct Batch {
+    entries: Vec<Unlinked>,
+    directories: Vec<Retired>,
+    bytes: usize,
+}
+
+/// A directory that readers may still be following, which a `Box` would claim to have alone.
+pub struct Retired(*mut Directory);
+
+// SAFETY: a directory is `Send`, and this is its owner.
+unsafe impl Send for Retired {}
+
+impl Retired {
+    /// # Safety
+    /// `directory` came from `Box::into_raw` and has left its root.
+    pub unsafe fn new(directory: *mut Directory) -> Self {
+        Self(directory)
+    }
+
+    /// # Safety
+    /// No reader has the directory.
+    unsafe fn into_box(self) -> Box<Directory> {
+        // SAFETY: by the contracts of `new` and of this function.
+        unsafe { Box::from_raw(self.0) }
+    }
+}
+
+impl Batch {
+    #[inline]
+    pub fn add_entry(&mut self, entry: Unlinked, bytes: usize) {
+        self.entries.push(entry);
+        self.bytes += bytes;
+    }
+
+    pub fn add_directory(&mut self, directory: Retired, bytes: usize) {
+        self.directories.push(directory);
+        self.bytes += bytes;
+    }
+
+    #[inline]
+    pub fn is_ripe(&self) -> bool {
+        self.entries.len() + self.directories.len() >= BATCH_ENTRIES || self.bytes >= BATCH_BYTES
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+}
+
+impl Drop for Batch {
+    fn drop(&mut self) {
+        // SAFETY: a batch is dropped by the collector, or with its keyspace.
+        self.directories.drain(..).for_each(|directory| drop(unsafe { directory.into_box() }));
+    }
+}
+
+/// Counts bytes as waiting for as long as it lives.
+struct Waiting(Arc<AtomicUsize>, usize);
+
+impl Drop for Waiting {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Reclaimer {
+    pub fn new(disposer: mpsc::Sender<Disposal>) -> Self {
+        Self { collector: Collector::new(), waiting: Arc::default(), disposer }
+    }
+
+    pub fn register(&self) -> Participant {
+        Participant(self.collector.register())
+    }
+
+    pub fn owns(&self, participant: &Participant) -> bool {
+        *participant.0.collector() == self.collector
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting.load(Relaxed)
+    }
+
+    fn count(&self, bytes: usize) -> Waiting {
+        self.waiting.fetch_add(bytes, Relaxed);
+        Waiting(Arc::clone(&self.waiting), bytes)
+    }
+
+    pub fn retire(&self, participant: &Participant, batch: &mut Batch) {
+        let waiting = self.count(batch.bytes);
+        let room = Vec::with_capacity(batch.entries.len());
+        let garbage =
+            (std::mem::replace(batch, Batch { entries: room, directories: Vec::new(), bytes: 0 }), waiting);
+        participant.0.pin().defer(move || drop(garbage));
+    }
+
+    /// Retires a whole table with its entries.
+    pub fn retire_table(&self, participant: &Participant, directory: Retired, bytes: usize) {
+        let (waiting, disposer) = (self.count(bytes), self.disposer.clone());
+        participant.0.pin().defer(move || {
+            // SAFETY: the collector runs this when no reader is left, and the table's entries went with it.
+            let garbage = (unsafe { Detached::new(directory.into_box()) }, waiting);
+            // A flush retires the tables of all shards at once.
+            if bytes * super::SHARDS >= HUGE_BYTES {
+                _ = disposer.send(Box::new(garbage));
+            }
+        });
+    }
+
+    /// Drops an object. No reader touches one, so it waits for no epoch.
+    #[inline]
+    pub fn dispose(&self, object: Object) {
+        let bytes = object.heap_bytes();
+        if bytes >= HUGE_BYTES {
+            _ = self.disposer.send(Box::new((object, self.count(bytes))));
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! What concerns many keys at once: counting, scanning, sampling, finding the expired, flushing and swapping.
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use super::reclaim::Retired;
+use super::segment::{Segment, Slot};
+use super::{Database, Locked, SHARD_BITS, SHARDS, View, shard_of};
+use crate::clock::Timestamp;
+use crate::sync::atomic::Ordering::{Relaxed, Release};
+
+/// A cursor is the top 52 bits of a hash, so that it survives being a double in a script.
+const CURSOR_SHIFT: u32 = 12;
+
+/// The size of a database, or of its part in one shard.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub keys: usize,
+    /// The number of keys that have a deadline.
+    pub deadlines: usize,
+    pub bytes: usize,
+}
+
+impl Locked<'_> {
+    fn view_of<'s>(&'s self, slot: Slot<'s>) -> View<'s> {
+        // SAFETY: slots come from `table`, which checks the lock, and changes need `&mut self`.
+        unsafe { View::new(slot.entry) }
+    }
+
+    pub fn shard_totals(&mut self, database: Database, shard: usize) -> Totals {
+        self.reach(shard);
+        self.state(shard).totals.get(database).copied().unwrap_or_default()
+    }
+
+    pub fn totals(&mut self, database: Database) -> Totals {
+        (0..SHARDS).map(|shard| self.shard_totals(database, shard)).fold(Totals::default(), |sum, part| {
+            Totals {
+                keys: sum.keys + part.keys,
+                deadlines: sum.deadlines + part.deadlines,
+                bytes: sum.bytes + part.bytes,
+            }
+        })
+    }
+
+    /// Visits about `count` keys, expired or not, and returns the next cursor, or 0 after the last key.
+    ///
+    /// It goes through the hashes in order, so no resize makes it miss or repeat a key.
+    pub fn scan(
+        &mut self,
+        database: Database,
+        cursor: u64,
+        count: usize,
+        mut visit: impl FnMut(View<'_>),
+    ) -> u64 {
+        let Some(mut first) = cursor.checked_mul(1 << CURSOR_SHIFT) else { return 0 };
+        let mut visited = 0;
+        loop {
+            self.reach(shard_of(first));
+            let segment = self.table(database, shard_of(first)).map(|table| table.segment(first));
+            let span = u64::MAX >> segment.map_or(SHARD_BITS, |segment| segment.prefix_bits);
+            let mut last = first | span;
+            if let Some(segment) = segment.filter(|segment| segment.len() > 0) {
+                // Going on over empty shards first lets a small database end in one call, as it does in Redis.
+                if visited >= count.max(1) {
+                    return first >> CURSOR_SHIFT;
+                }
+                let width = (span / segment.len() as u64).saturating_mul((count - visited).max(4) as u64);
+                last = last.min(first.saturating_add(width) | ((1 << CURSOR_SHIFT) - 1));
+                segment.visit(first, last, false, |slot| {
+                    if (first..=last).contains(&self.keyspace.hasher.hash(slot.entry.key())) {
+                        visited += 1;
+                        visit(self.view_of(slot));
+                    }
+                });
+            }
+            let Some(next) = last.checked_add(1) else { return 0 };
+            first = next;
+        }
+    }
+
+    /// Visits every key of one shard, expired or not.
+    pub fn visit_shard(&mut self, database: Database, shard: usize, mut visit: impl FnMut(View<'_>)) {
+        self.reach(shard);
+        for segment in self.table(database, shard).into_iter().flat_map(|table| table.segments()) {
+            segment.visit_all(false, |slot| visit(self.view_of(slot)));
+        }
+    }
+
+    /// The keys of a held shard, from a random one on and within its segment. With `only_timed`, those that may expire.
+    pub fn sample(
+        &self,
+        database: Database,
+        shard: usize,
+        only_timed: bool,
+    ) -> impl Iterator<Item = View<'_>> {
+        let hash = fastrand::u64(..);
+        let suits =
+            |segment: &&Segment| segment.len() > 0 && (!only_timed || segment.earliest() < Timestamp::MAX);
+        let table = self.table(database, shard);
+        let segment = table.and_then(|table| {
+            Some(table.segment(hash)).filter(suits).or_else(|| table.segments().find(suits))
+        });
+        let slots = segment.into_iter().flat_map(move |segment| segment.slots_from(hash));
+        slots.filter(move |slot| slot.timed || !only_timed).map(|slot| self.view_of(slot))
+    }
+
+    /// The database of a held shard in which something may expire first, and when.
+    pub fn earliest_deadline(&self, shard: usize) -> Option<(Database, Timestamp)> {
+        let earliest = |database| {
+            Some((database, self.table(database, shard)?.segments().map(Segment::earliest).min()?))
+        };
+        (0..self.keyspace.databases()).filter_map(earliest).min_by_key(|&(_, deadline)| deadline)
+    }
+
+    /// The keys that are due before `now` in the most overdue segment of a held shard. The caller must expire them.
+    ///
+    /// There is no index of deadlines: each segment knows its earliest, and timed entries are marked in their slots.
+    pub fn find_due(&mut self, database: Database, shard: usize, now: Timestamp) -> Vec<Box<[u8]>> {
+        let segments = self.table(database, shard).into_iter().flat_map(|table| table.segments());
+        let Some(segment) = segments.min_by_key(|segment| segment.earliest()) else { return Vec::new() };
+        let (mut due, mut earliest) = (Vec::new(), Timestamp::MAX);
+        segment.visit_all(true, |slot| {
+            let view = self.view_of(slot);
+            match view.next_deadline() {
+                Some(deadline) if deadline < now => {
+                    due.push(view.name().into());
+                    // A key that only loses elements keeps its own deadline.
+                    earliest = earliest.min(view.deadline().filter(|&own| own >= now).unwrap_or(earliest));
+                }
+                Some(deadline) => earliest = earliest.min(deadline),
+                None => _ = segment.store(slot, slot.entry, false),
+            }
+        });
+        segment.set_earliest(earliest);
+        due
+    }
+
+    /// Removes every key of a database, in constant time, and returns how many there were.
+    pub fn flush(&mut self, database: Database) -> usize {
+        assert!(self.keyspace.reclaimer.owns(self.participant));
+        let mut keys = 0;
+        for shard in 0..SHARDS {
+            let totals = self.shard_totals(database, shard);
+            if self.table(database, shard).is_some() {
+                self.open(shard);
+                let directory = self.keyspace.roots[database][shard].swap(ptr::null_mut(), Relaxed);
+                // SAFETY: it has just left its root.
+                self.keyspace.reclaimer.retire_table(
+                    self.participant,
+                    unsafe { Retired::new(directory) },
+                    totals.bytes,
+                );
+                self.retired = true;
+                self.count(
+                    database,
+                    shard,
+                    -(totals.keys as isize),
+                    -(totals.deadlines as isize),
+                    -(totals.bytes as isize),
+                );
+                keys += totals.keys;
+            }
+        }
+        keys
+    }
+
+    pub fn swap(&mut self, first: Database, second: Database) {
+        for shard in 0..SHARDS {
+            self.reach(shard);
+            self.open(shard);
+            let roots = &self.keyspace.roots;
+            // Release pairs with the acquire in `Keyspace::directory`.
+            let moved = roots[first][shard].swap(roots[second][shard].load(Relaxed), Release);
+            roots[second][shard].store(moved, Release);
+            self.totals_mut(first.max(second), shard);
+            self.state(shard).totals.swap(first, second);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! What happens to a command before it runs, when something out of the ordinary is in force.
+//!
+//! The checks come in Redis's order, which decides the error when several apply.
+
+use super::worker::{Outcome, Worker, plan};
+use crate::client::{Client, Modes};
+use crate::commands::{ALLOW_BUSY, Command, NO_MULTI, NOT_QUEUED, RUNS_QUEUE, WHILE_SUBSCRIBED};
+use crate::engine::Features;
+use crate::reply::Reply;
+use crate::statistics::{Counter, Counters};
+use crate::{Error, Result};
+
+pub enum Verdict {
+    Run,
+    Answered(Outcome),
+}
+
+const POISONED: Error = Error::new(
+    "ERR an internal error interrupted a write, so this store refuses all commands; open it again",
+);
+const BUSY: Error =
+    Error::new("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
+
+pub fn admit(
+    worker: &mut Worker,
+    client: &mut Client,
+    command: &'static Command,
+    arguments: &[&[u8]],
+    reply: &mut Reply,
+) -> Result<Verdict> {
+    let features = worker.engine.features();
+    if !command.takes(arguments.len()) {
+        return Err(Error::wrong_arity(command.name));
+    }
+    if features.contains(Features::POISONED) {
+        return Err(POISONED);
+    }
+    if client.modes.contains(Modes::MULTI) && command.is(NO_MULTI) {
+        return Err(Error::new("ERR Command not allowed inside a transaction"));
+    }
+    if client.modes.contains(Modes::SUBSCRIBED) && !reply.is_resp3() && !command.is(WHILE_SUBSCRIBED) {
+        return Err(Error::from_text(format!(
+            "ERR Can't execute '{}': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context",
+            command.name
+        )));
+    }
+    if features.contains(Features::BUSY) && !command.is(ALLOW_BUSY) {
+        return Err(BUSY);
+    }
+    if client.modes.contains(Modes::MULTI) && !command.is(NOT_QUEUED) {
+        let (plan, _) = plan(&worker.engine, client, command, arguments);
+        client.queue.push(command, arguments, plan);
+        reply.status("QUEUED")?;
+        return Ok(Verdict::Answered(Outcome::Done));
+    }
+    Ok(Verdict::Run)
+}
+
+/// A refusal spoils an open transaction, and ends it if it is `EXEC` that is refused.
+pub fn refuse(
+    counters: &Counters,
+    client: &mut Client,
+    command: Option<&'static Command>,
+    error: &Error,
+    reply: &mut Reply,
+) {
+    counters.add(Counter::Errors, 1);
+    command.inspect(|command| counters.add(Counter::Rejected(command), 1));
+    client.queue.spoiled = client.modes.contains(Modes::MULTI);
+    if command.is_some_and(|command| command.is(RUNS_QUEUE)) {
+        client.end_transaction();
+        let reason = error.as_bytes().strip_prefix(b"ERR ").unwrap_or(error.as_bytes());
+        _ = reply.error(&Error::quoting("EXECABORT Transaction discarded because of: ", reason, ""));
+    } else {
+        _ = reply.error(error);
+    }
+}

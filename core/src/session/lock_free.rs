@@ -1,0 +1,143 @@
+//! The commands that read strings without a lock.
+//!
+//! They give up, having done nothing, at anything unusual: an expired key, a value that is an object, or a shard that
+//! keeps changing. The command's handler then runs under the lock.
+
+use smallvec::SmallVec;
+
+use super::Worker;
+use crate::client::Client;
+use crate::commands::{Args, Command, LockFree, StringView};
+use crate::context::Workspace;
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Database, Scratch, Seen, Sequences};
+use crate::reply::Reply;
+use crate::statistics::Counter;
+
+/// The value that a read may answer with, or `None` if it needs the lock.
+#[inline(always)]
+#[allow(clippy::option_option)]
+fn usable<'s>(seen: Seen<'s>, engine: &Engine, workspace: &mut Workspace) -> Option<Option<&'s [u8]>> {
+    match seen {
+        Seen::String(bytes, deadline)
+            if deadline.is_none_or(|deadline| deadline >= workspace.now(engine)) =>
+        {
+            Some(Some(bytes))
+        }
+        Seen::Missing if !engine.features().contains(Features::NOTIFY_MISSES) => Some(None),
+        _ => None,
+    }
+}
+
+impl Worker {
+    /// Reads one string for `command`, which counts as called unless the result is `None`.
+    #[inline(always)]
+    fn read_string<R>(
+        &mut self,
+        command: &'static Command,
+        database: Database,
+        name: &[u8],
+        answer: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> Option<R> {
+        let Self { engine, participant, workspace, .. } = self;
+        let key = engine.keyspace.key(name);
+        engine.keyspace.reader(participant).read(database, key, |seen| {
+            let value = usable(seen, engine, workspace)?;
+            workspace.counters.add(Counter::Calls(command), 1);
+            workspace.counters.add(if value.is_some() { Counter::Hits } else { Counter::Misses }, 1);
+            Some(answer(value))
+        })
+    }
+
+    /// `GET` without a reply in between. `answer` runs with no lock held, and should only copy the value.
+    ///
+    /// `None` means that nothing was done, and the command has to be started in the usual way.
+    #[inline(always)]
+    pub fn try_get<R>(
+        &mut self,
+        client: &Client,
+        name: &[u8],
+        answer: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> Option<R> {
+        if self.is_guarded(client) {
+            return None;
+        }
+        let result = self.read_string(self.get, client.database, name, answer);
+        self.workspace.now = 0;
+        result
+    }
+
+    /// Returns whether the command has been answered.
+    #[inline(always)]
+    pub(super) fn read_without_lock(
+        &mut self,
+        client: &Client,
+        command: &'static Command,
+        arguments: &[&[u8]],
+        reply: &mut Reply,
+    ) -> bool {
+        let start = reply.len();
+        let answered = match command.lock_free {
+            LockFree::View(view) => {
+                self.read_view(client.database, view, Args::new(command, arguments), reply)
+            }
+            LockFree::Strings => {
+                self.read_strings(command, client.database, &arguments[1..], reply).is_some()
+            }
+            LockFree::Never => false,
+        };
+        if !answered {
+            reply.truncate(start);
+        }
+        answered
+    }
+
+    #[inline(always)]
+    fn read_view(&mut self, database: Database, view: StringView, mut args: Args, reply: &mut Reply) -> bool {
+        let (command, start) = (args.command(), reply.len());
+        let Some(name) = args.next() else { return false };
+        let Some(result) = self.read_string(command, database, name, |value| view(value, args, reply)) else {
+            return false;
+        };
+        if let Err(error) = result {
+            self.workspace.counters.add(Counter::Failed(command), 1);
+            self.workspace.counters.add(Counter::Errors, 1);
+            reply.truncate(start);
+            _ = reply.error(&error);
+        }
+        true
+    }
+
+    #[inline(never)]
+    fn read_strings(
+        &mut self,
+        command: &'static Command,
+        database: Database,
+        names: &[&[u8]],
+        reply: &mut Reply,
+    ) -> Option<()> {
+        const AT_ONCE: usize = 16;
+        let Self { engine, participant, workspace, .. } = self;
+        let reader = engine.keyspace.reader(participant);
+        let (mut sequences, mut scratch, mut hits) = (Sequences::default(), Scratch::default(), 0);
+        reply.array(names.len()).ok()?;
+        for names in names.chunks(AT_ONCE) {
+            let keys: SmallVec<[_; AT_ONCE]> = names.iter().map(|name| engine.keyspace.key(name)).collect();
+            reader.prefetch(database, keys.iter().copied());
+            for &key in &keys {
+                let value = usable(
+                    reader.read_among(&mut sequences, database, key, &mut scratch),
+                    engine,
+                    workspace,
+                )?;
+                hits += u64::from(value.is_some());
+                reply.bulk_or_null(value).ok()?;
+            }
+        }
+        reader.confirm(&sequences).then(|| {
+            workspace.counters.add(Counter::Calls(command), 1);
+            workspace.counters.add(Counter::Hits, hits);
+            workspace.counters.add(Counter::Misses, names.len() as u64 - hits);
+        })
+    }
+}

@@ -1,0 +1,219 @@
+//! One thread's means of running commands, for any number of clients.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::admission::{self, Verdict};
+use crate::Error;
+use crate::client::{Client, Modes};
+use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
+use crate::context::{Context, Door, Workspace};
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Database, Key, Participant, Plan};
+use crate::reply::Reply;
+
+/// What became of a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Outcome {
+    /// The reply, which may be an error, has been written.
+    Done,
+    /// The client waits. Send it no command until [`Client::poll_answer`] or [`Client::give_up`] has given the reply.
+    Blocked,
+    /// A lock was not free within the worker's patience. Nothing was done or written: start it again.
+    Stalled,
+}
+
+pub struct Worker {
+    pub(super) engine: Arc<Engine>,
+    pub(super) participant: Participant,
+    pub(super) workspace: Workspace,
+    /// How long a command may wait for a lock before it is [`Outcome::Stalled`]. With zero it only spins briefly.
+    pub patience: Duration,
+    in_batch: bool,
+    /// The row of `GET`, whose calls [`Self::try_get`] counts.
+    pub(super) get: &'static Command,
+}
+
+impl Worker {
+    pub fn new(engine: &Arc<Engine>) -> Self {
+        Self {
+            engine: Arc::clone(engine),
+            participant: engine.keyspace.register(),
+            workspace: Workspace::new(engine),
+            patience: Duration::from_millis(10),
+            in_batch: false,
+            get: crate::commands::find(b"get").expect("GET has a row"),
+        }
+    }
+
+    #[inline]
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.engine
+    }
+
+    /// Fetches the keys of the next commands, up to 32, so that their cache misses overlap. Until
+    /// [`Self::end_batch`] or the next batch, short commands share one reading of the clock.
+    #[inline]
+    pub fn begin_batch<'k>(&mut self, database: Database, keys: impl Iterator<Item = &'k [u8]>) {
+        let keyspace = &self.engine.keyspace;
+        keyspace.reader(&self.participant).prefetch(database, keys.map(|name| keyspace.key(name)));
+        (self.in_batch, self.workspace.now) = (true, 0);
+    }
+
+    #[inline]
+    pub fn end_batch(&mut self) {
+        (self.in_batch, self.workspace.now) = (false, 0);
+    }
+
+    /// Runs a command that came from [`crate::commands::resolve`] or `find`. `arguments` begin with its name.
+    ///
+    /// The reply is added to `reply`. A panic does not get past this.
+    pub fn start(
+        &mut self,
+        client: &mut Client,
+        command: &'static Command,
+        arguments: &[&[u8]],
+        reply: &mut Reply,
+        door: &mut dyn Door,
+    ) -> Outcome {
+        let start = reply.len();
+        let run = AssertUnwindSafe(|| self.dispatch(client, command, arguments, reply, door));
+        let outcome = panic::catch_unwind(run).unwrap_or_else(|_| {
+            self.workspace.abandon();
+            reply.truncate(start);
+            self.refuse(client, Some(command), &Error::new("ERR internal error: the command panicked"), reply)
+        });
+        if !(self.in_batch && command.is(FAST | BRIEF) && arguments.len() <= 16) {
+            self.workspace.now = 0;
+        }
+        outcome
+    }
+
+    /// Answers a command with an error in place of running it, as for one that `resolve` does not know.
+    #[cold]
+    pub fn refuse(
+        &mut self,
+        client: &mut Client,
+        command: Option<&'static Command>,
+        error: &Error,
+        reply: &mut Reply,
+    ) -> Outcome {
+        admission::refuse(&self.workspace.counters, client, command, error, reply);
+        Outcome::Done
+    }
+
+    #[inline(always)]
+    fn dispatch(
+        &mut self,
+        client: &mut Client,
+        command: &'static Command,
+        arguments: &[&[u8]],
+        reply: &mut Reply,
+        door: &mut dyn Door,
+    ) -> Outcome {
+        if self.is_guarded(client) | !command.takes(arguments.len()) {
+            match admission::admit(self, client, command, arguments, reply) {
+                Ok(Verdict::Run) => {}
+                Ok(Verdict::Answered(outcome)) => return outcome,
+                Err(error) => return self.refuse(client, Some(command), &error, reply),
+            }
+        }
+        if !matches!(command.lock_free, LockFree::Never)
+            && self.read_without_lock(client, command, arguments, reply)
+        {
+            return Outcome::Done;
+        }
+
+        let engine = &*self.engine;
+        let (mut plan, first_key) = plan(engine, client, command, arguments);
+        let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
+        loop {
+            if !cx.acquire(plan, first_key, self.patience) {
+                return Outcome::Stalled;
+            }
+            if !(engine.observers.any_span_shards() && feeds_spanning_waiter(&cx, command, arguments)) {
+                break;
+            }
+            cx.locked.release();
+            plan.gate = true;
+        }
+        if cx.execute(command, arguments, reply) { Outcome::Blocked } else { Outcome::Done }
+    }
+
+    /// Whether the client's commands have to go through admission.
+    #[inline(always)]
+    pub(super) fn is_guarded(&self, client: &Client) -> bool {
+        self.engine.features().intersects(Features::GUARDED) | client.modes.intersects(Modes::GUARDED)
+    }
+
+    /// Runs the store's own work as one transaction, unless a lock is not free within the worker's patience.
+    pub fn transact<R>(
+        &mut self,
+        client: &mut Client,
+        plan: Plan,
+        work: impl FnOnce(&mut Context) -> R,
+    ) -> Option<R> {
+        let door = &mut ();
+        let mut cx = Context::new(&self.engine, &self.participant, &mut self.workspace, client, door);
+        let result = cx.acquire(plan, None, self.patience).then(|| work(&mut cx));
+        cx.commit();
+        drop(cx);
+        self.workspace.now = 0;
+        result
+    }
+
+    /// Frees the garbage that no reader can have any more.
+    pub fn collect(&self) {
+        self.participant.collect();
+    }
+}
+
+/// The locks that a command needs, and its first key if it has no other.
+#[inline(always)]
+pub(super) fn plan<'a>(
+    engine: &Engine,
+    client: &Client,
+    command: &Command,
+    arguments: &[&'a [u8]],
+) -> (Plan, Option<Key<'a>>) {
+    let mut plan = if command.is(GATE) { Plan::GATE } else { Plan::default() };
+    if command.key_spec.is_first {
+        let key = engine.keyspace.key(arguments[1]);
+        plan.add(key);
+        return (plan, Some(key));
+    }
+    (plan_many(plan, engine, client, command, arguments), None)
+}
+
+fn plan_many(
+    mut plan: Plan,
+    engine: &Engine,
+    client: &Client,
+    command: &Command,
+    arguments: &[&[u8]],
+) -> Plan {
+    command.keys(arguments).for_each(|name| plan.add(engine.keyspace.key(name)));
+    if command.is(RUNS_QUEUE) {
+        plan.merge(client.queue.plan);
+        client.watched.iter().for_each(|(_, name)| plan.add(engine.keyspace.key(name)));
+    }
+    plan
+}
+
+/// Whether the command may have to serve a blocked client with keys in other shards, and lacks the gate for that.
+#[cold]
+fn feeds_spanning_waiter(cx: &Context, command: &Command, arguments: &[&[u8]]) -> bool {
+    let feeds = |command: &Command, arguments: &[&[u8]]| {
+        command.is(WRITE)
+            && command
+                .keys(arguments)
+                .any(|name| cx.engine.observers.needs_gate(cx.engine.keyspace.key(name)))
+    };
+    let mut needed = feeds(command, arguments);
+    if command.is(RUNS_QUEUE) {
+        cx.client.queue.for_each(|command, arguments| needed |= feeds(command, arguments));
+    }
+    needed && !cx.locked.has_gate()
+}

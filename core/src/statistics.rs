@@ -1,0 +1,125 @@
+//! Counters that each thread keeps for itself, and that are added up when someone asks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::commands::{self, Command};
+
+#[derive(Clone, Copy)]
+pub enum Counter {
+    Hits,
+    Misses,
+    /// Changes to keys.
+    Changes,
+    ExpiredKeys,
+    ExpiredFields,
+    EvictedKeys,
+    Errors,
+    Calls(&'static Command),
+    /// Calls that ran and failed.
+    Failed(&'static Command),
+    /// Calls that were refused before they ran.
+    Rejected(&'static Command),
+}
+
+const GENERAL_COUNTERS: usize = 8;
+const COUNTERS_PER_COMMAND: usize = 3;
+
+impl Counter {
+    #[inline(always)]
+    fn index(self) -> usize {
+        let of =
+            |command: &Command, counter| GENERAL_COUNTERS + command.id() * COUNTERS_PER_COMMAND + counter;
+        match self {
+            Self::Hits => 0,
+            Self::Misses => 1,
+            Self::Changes => 2,
+            Self::ExpiredKeys => 3,
+            Self::ExpiredFields => 4,
+            Self::EvictedKeys => 5,
+            Self::Errors => 6,
+            Self::Calls(command) => of(command, 0),
+            Self::Failed(command) => of(command, 1),
+            Self::Rejected(command) => of(command, 2),
+        }
+    }
+}
+
+fn counter_count() -> usize {
+    GENERAL_COUNTERS + commands::all().len() * COUNTERS_PER_COMMAND
+}
+
+/// One thread's counters. Only that thread writes them, so adding needs no locked instruction.
+pub struct Counters {
+    values: Arc<[AtomicU64]>,
+    statistics: Arc<Statistics>,
+}
+
+impl Counters {
+    #[inline(always)]
+    pub fn add(&self, counter: Counter, amount: u64) {
+        let value = &self.values[counter.index()];
+        value.store(value.load(Relaxed) + amount, Relaxed);
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        let mut state = self.statistics.0.lock();
+        state.live.retain(|values| !Arc::ptr_eq(values, &self.values));
+        state.base.add(&self.values);
+    }
+}
+
+/// The counters of a store, added up.
+#[derive(Clone, Default)]
+pub struct Sums(Vec<u64>);
+
+impl Sums {
+    pub fn get(&self, counter: Counter) -> u64 {
+        self.0.get(counter.index()).copied().unwrap_or(0)
+    }
+
+    fn add(&mut self, values: &[AtomicU64]) {
+        self.0.resize(values.len(), 0);
+        self.0.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.wrapping_add(value.load(Relaxed)));
+    }
+}
+
+#[derive(Default)]
+pub struct Statistics(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    live: Vec<Arc<[AtomicU64]>>,
+    /// What finished threads counted, less everything before the last reset.
+    base: Sums,
+}
+
+impl Statistics {
+    pub fn register(self: &Arc<Self>) -> Counters {
+        let values: Arc<[_]> = (0..counter_count()).map(|_| AtomicU64::new(0)).collect();
+        self.0.lock().live.push(Arc::clone(&values));
+        Counters { values, statistics: Arc::clone(self) }
+    }
+
+    pub fn sums(&self) -> Sums {
+        let state = self.0.lock();
+        let mut sums = state.base.clone();
+        state.live.iter().for_each(|values| sums.add(values));
+        sums
+    }
+
+    /// Starts again from zero. `Changes` goes on, because saving depends on it.
+    pub fn reset(&self) {
+        let mut state = self.0.lock();
+        let mut live = Sums::default();
+        state.live.iter().for_each(|values| live.add(values));
+        let changes = state.base.get(Counter::Changes);
+        live.0.resize(counter_count(), 0);
+        state.base.0 = live.0.iter().map(|sum| sum.wrapping_neg()).collect();
+        state.base.0[Counter::Changes.index()] = changes;
+    }
+}
