@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::client::{Channels, Clients, Observers};
 use crate::clock::Clock;
 use crate::keyspace::{Disposal, Keyspace};
+use crate::script::Scripts;
 use crate::settings::{Class, Settings};
 use crate::statistics::Statistics;
 
@@ -38,6 +39,7 @@ pub struct Engine {
     pub observers: Observers,
     pub channels: Channels,
     pub clients: Clients,
+    pub scripts: Scripts,
     pub statistics: Arc<Statistics>,
     pub started: Instant,
 }
@@ -52,6 +54,7 @@ impl Engine {
             observers: Observers::default(),
             channels: Channels::default(),
             clients: Clients::default(),
+            scripts: Scripts::default(),
             statistics: Arc::default(),
             started: Instant::now(),
         };

@@ -25,6 +25,8 @@ mod prefetch;
 #[doc(hidden)]
 pub mod reply;
 #[doc(hidden)]
+pub mod script;
+#[doc(hidden)]
 pub mod session;
 pub mod settings;
 #[doc(hidden)]
@@ -41,3 +43,6 @@ pub use reply::Value;
 pub use session::Session;
 pub use settings::Settings;
 pub use store::Store;
+
+/// The version of Redis whose commands these are. Clients and scripts choose their features by it.
+pub const REDIS_VERSION: &str = "8.8.0";

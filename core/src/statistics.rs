@@ -17,6 +17,7 @@ pub enum Counter {
     ExpiredFields,
     EvictedKeys,
     Errors,
+    EvictedScripts,
     Calls(&'static Command),
     /// Calls that ran and failed.
     Failed(&'static Command),
@@ -40,6 +41,7 @@ impl Counter {
             Self::ExpiredFields => 4,
             Self::EvictedKeys => 5,
             Self::Errors => 6,
+            Self::EvictedScripts => 7,
             Self::Calls(command) => of(command, 0),
             Self::Failed(command) => of(command, 1),
             Self::Rejected(command) => of(command, 2),

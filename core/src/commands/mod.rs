@@ -38,6 +38,7 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod list;
+mod script;
 mod set;
 mod sort;
 mod sorted_set;
@@ -56,4 +57,6 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::HyperLogLog, hyperloglog::COMMANDS),
     (Group::Stream, stream::COMMANDS),
     (Group::Array, array::COMMANDS),
+    (Group::Scripting, script::COMMANDS),
+    (Group::Scripting, script::FUNCTION_COMMANDS),
 ];

@@ -18,8 +18,6 @@ pub enum Verdict {
 const POISONED: Error = Error::new(
     "ERR an internal error interrupted a write, so this store refuses all commands; open it again",
 );
-const BUSY: Error =
-    Error::new("BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 
 pub fn admit(
     worker: &mut Worker,
@@ -45,7 +43,7 @@ pub fn admit(
         )));
     }
     if features.contains(Features::BUSY) && !command.is(ALLOW_BUSY) {
-        return Err(BUSY);
+        return Err(worker.engine.scripts.slow.busy_error());
     }
     if client.modes.contains(Modes::MULTI) && !command.is(NOT_QUEUED) {
         let (plan, _) = plan(&worker.engine, client, command, arguments);

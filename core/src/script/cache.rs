@@ -1,0 +1,182 @@
+//! The interpreter for `EVAL`, and the scripts compiled in it.
+//!
+//! Scripts from `SCRIPT LOAD` stay until a flush. Those that only came through `EVAL` make way for newer ones, least
+//! recently used first, because some programs put their values in the text and never send a script twice.
+
+use ahash::AHashMap;
+
+use super::host::Idle;
+use super::invoke::{Parameters, compile, conclude, push_sealed_globals, push_strings};
+use super::lua::{self, Anchor, Lua, Slot, Stack, Value};
+use super::shebang::{self, Flags};
+use super::{Digest, Host, api};
+use crate::Result;
+use crate::reply::Reply;
+
+const EVICTABLE_LIMIT: usize = 500;
+
+/// A script's place in the cache. It holds until the next script is added.
+#[derive(Clone, Copy)]
+pub struct Cached(usize);
+
+struct Script {
+    digest: Digest,
+    source: triomphe::Arc<[u8]>,
+    /// `None` without a shebang.
+    flags: Option<Flags>,
+    function: Anchor,
+    last_use: u64,
+}
+
+/// What every call needs from the interpreter, kept so that it is not looked up each time.
+#[derive(Clone, Copy)]
+struct Globals {
+    table: Anchor,
+    names: [Anchor; 2],
+}
+
+pub struct Cache {
+    lua: Lua,
+    globals: Globals,
+    scripts: Vec<Script>,
+    by_digest: AHashMap<Digest, usize>,
+    /// Hashing a source is many times quicker than its SHA-1.
+    by_source: AHashMap<triomphe::Arc<[u8]>, usize>,
+    evictable: Vec<usize>,
+    uses: u64,
+    source_bytes: usize,
+    /// Evictions that the store's statistics have not taken yet.
+    pub evictions: u64,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        let mut lua = Lua::new();
+        let globals = lua.enter(&mut Idle, |stack| -> lua::Result<_> {
+            push_sealed_globals(stack, api::push_for_scripts)?;
+            stack.pop(1);
+            let table = stack.anchor();
+            stack.push(Value::String(b"ARGV"))?;
+            stack.push(Value::String(b"KEYS"))?;
+            Ok(Globals { table, names: [stack.anchor(), stack.anchor()] })
+        });
+        Self {
+            lua,
+            globals: globals.expect("a new interpreter has room for its libraries"),
+            scripts: Vec::new(),
+            by_digest: AHashMap::new(),
+            by_source: AHashMap::new(),
+            evictable: Vec::new(),
+            uses: 0,
+            source_bytes: 0,
+            evictions: 0,
+        }
+    }
+}
+
+impl Cache {
+    pub fn script_count(&self) -> usize {
+        self.scripts.len()
+    }
+
+    pub fn interpreter_bytes(&self) -> usize {
+        self.lua.used_memory()
+    }
+
+    pub fn source_bytes(&self) -> usize {
+        self.source_bytes
+    }
+
+    #[cfg(test)]
+    pub fn lua(&mut self) -> &mut Lua {
+        &mut self.lua
+    }
+
+    #[inline]
+    pub fn find(&self, digest: &Digest) -> Option<Cached> {
+        self.by_digest.get(digest).copied().map(Cached)
+    }
+
+    pub fn flags(&self, script: Cached) -> Option<Flags> {
+        self.scripts[script.0].flags
+    }
+
+    /// Compiles a script, unless it is there already.
+    #[inline]
+    pub fn add(&mut self, source: &[u8]) -> Result<Cached> {
+        self.by_source.get(source).copied().map_or_else(|| self.insert(source, true), Ok).map(Cached)
+    }
+
+    /// As [`Self::add`], for a script that must not be evicted.
+    pub fn load(&mut self, source: &[u8]) -> Result<Digest> {
+        let index = self.by_source.get(source).copied().map_or_else(|| self.insert(source, false), Ok)?;
+        self.evictable.retain(|&evictable| evictable != index);
+        Ok(self.scripts[index].digest)
+    }
+
+    fn insert(&mut self, source: &[u8], is_evictable: bool) -> Result<usize> {
+        let (flags, code) = shebang::of_script(source)?;
+        let function = self.lua.enter(&mut Idle, |stack| {
+            compile(stack, code, "@user_script", "ERR Error compiling script (new function): ")
+                .map(|_| stack.anchor())
+        })?;
+        let script = Script {
+            digest: Digest::of(source),
+            source: source.into(),
+            flags,
+            function,
+            last_use: self.uses,
+        };
+        let is_full = is_evictable && self.evictable.len() == EVICTABLE_LIMIT;
+        let oldest =
+            is_full.then(|| self.evictable.iter().min_by_key(|&&index| self.scripts[index].last_use));
+        let index = oldest.flatten().copied().unwrap_or(self.scripts.len());
+        self.by_digest.insert(script.digest, index);
+        self.by_source.insert(script.source.clone(), index);
+        self.source_bytes += source.len();
+        if is_full {
+            let evicted = std::mem::replace(&mut self.scripts[index], script);
+            self.forget(&evicted);
+        } else {
+            self.scripts.push(script);
+            self.evictable.extend(is_evictable.then_some(index));
+        }
+        Ok(index)
+    }
+
+    fn forget(&mut self, script: &Script) {
+        self.by_digest.remove(&script.digest);
+        self.by_source.remove(&script.source);
+        self.source_bytes -= script.source.len();
+        self.evictions += 1;
+        self.lua.enter(&mut Idle, |stack| stack.release(script.function));
+    }
+
+    pub fn run(
+        &mut self,
+        script: Cached,
+        parameters: Parameters,
+        host: &mut dyn Host,
+        reply: &mut Reply,
+    ) -> Result<()> {
+        self.uses += 1;
+        let script = &mut self.scripts[script.0];
+        script.last_use = self.uses;
+        self.lua.enter(host, |stack| {
+            let outcome = start(stack, self.globals, script.function, parameters);
+            conclude(stack, outcome, script.digest.as_bytes(), reply)
+        })
+    }
+}
+
+#[inline]
+fn start(stack: &mut Stack, globals: Globals, function: Anchor, parameters: Parameters) -> lua::Result<Slot> {
+    let table = stack.push_anchored(globals.table)?;
+    for (name, strings) in globals.names.into_iter().zip([parameters.keys, parameters.arguments]) {
+        stack.push_anchored(name)?;
+        push_strings(stack, strings)?;
+        stack.set_pair(table)?;
+    }
+    stack.push_anchored(function)?;
+    stack.run(0)
+}
