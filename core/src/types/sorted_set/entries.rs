@@ -33,6 +33,10 @@ impl<'a> Entries<'a> {
             self.positions = (position + 1).saturating_sub(self.ranks.len())..position + 1;
             self.ranks.end -= self.positions.len();
         }
+        if !self.ranks.is_empty() {
+            let ascends = self.direction == Direction::Ascending;
+            self.set.prefetch_leaf(if ascends { self.ranks.start } else { self.ranks.end - 1 });
+        }
     }
 }
 

@@ -7,6 +7,7 @@
 
 use triomphe::Arc;
 
+use super::leaf::allocation_size;
 use super::leaves::LeafId;
 
 /// The mean number of slots in a segment at which one more is made.
@@ -179,9 +180,9 @@ struct Segment {
 }
 
 impl Segment {
-    /// Starts two thirds full.
+    /// Starts at most four fifths full.
     fn new(depth: u32, sorted: &[Slot]) -> Self {
-        let homes = sorted.len() * 3 / 2 + TAIL;
+        let homes = allocation_size((sorted.len() * 5 / 4 + 2 * TAIL) * size_of::<Slot>()) / size_of::<Slot>() - TAIL;
         let mut segment = Self { slots: Box::default(), homes, len: sorted.len(), depth };
         let mut slots = vec![Slot::GAP; homes + TAIL];
         let mut next = 0;

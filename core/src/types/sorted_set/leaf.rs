@@ -10,13 +10,20 @@
 use std::ops::Range;
 
 use super::Entry;
+use crate::prefetch::prefetch;
 
+const CACHE_LINE: usize = 64;
 const HEADER: usize = 8;
 const SLOT: usize = 4;
 const SCORE: usize = 8;
 
 /// A leaf with several entries must stay within this size, for their offsets to fit in the slots.
 pub const ADDRESSABLE_BYTES: usize = 1 << 24;
+
+/// Allocators round up to one of four sizes in each doubling. What they would waste is our room to grow.
+pub fn allocation_size(needed: usize) -> usize {
+    needed.next_multiple_of((needed.next_power_of_two() / 8).clamp(16, 1 << 16))
+}
 
 #[derive(Clone, Default)]
 pub struct Leaf(Box<[u8]>);
@@ -34,6 +41,14 @@ impl Leaf {
         let header = u64::from_le_bytes(*header);
         let (slots, rest) = rest.split_at(header as u32 as usize * SLOT);
         View { slots: slots.as_chunks().0, records: &rest[..(header >> 32) as usize] }
+    }
+
+    /// Asks for the first `bytes` at once. A search in a cold leaf would wait for one line after another.
+    #[inline]
+    pub fn prefetch(&self, bytes: usize) {
+        for line in self.0[..bytes.min(self.0.len())].chunks(CACHE_LINE) {
+            prefetch(line.as_ptr());
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
@@ -120,10 +135,8 @@ impl Leaf {
         }
     }
 
-    /// Allocators round up to one of four sizes in each doubling, so the spare room is what they would waste.
     fn reallocate(&mut self, needed: usize) {
-        let step = (needed.next_power_of_two() / 8).clamp(16, 1 << 16);
-        let capacity = needed.next_multiple_of(step);
+        let capacity = allocation_size(needed);
         let mut bytes = Vec::with_capacity(capacity);
         bytes.extend_from_slice(&self.0[..self.0.len().min(capacity)]);
         bytes.resize(capacity, 0);

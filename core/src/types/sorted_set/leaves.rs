@@ -16,6 +16,8 @@ pub type LeafId = u32;
 
 /// The size of a full leaf. Only a leaf with one entry is ever larger.
 pub const LEAF_BYTES: usize = 2048;
+/// The part of a leaf that a search by member goes through.
+const USUAL_SLOT_BYTES: usize = 320;
 /// How many leaves a clone shares, and a later change copies, as one.
 const CHUNK: usize = 16;
 
@@ -79,6 +81,18 @@ impl Leaves {
         self.arena.get(id).view()
     }
 
+    /// A view of a leaf that is about to be searched, walked or shifted.
+    #[inline]
+    pub fn fetch(&self, id: LeafId) -> View<'_> {
+        self.prefetch(id);
+        self.view(id)
+    }
+
+    #[inline]
+    pub fn prefetch(&self, id: LeafId) {
+        self.arena.get(id).prefetch(LEAF_BYTES);
+    }
+
     #[inline]
     fn hash(&self, member: &[u8]) -> u32 {
         self.hasher.hash(member) as u32
@@ -88,6 +102,7 @@ impl Leaves {
     pub fn find(&self, member: &[u8]) -> Option<Place> {
         let hash = self.hash(member);
         self.index.leaves_of(hash).find_map(|leaf| {
+            self.arena.get(leaf).prefetch(USUAL_SLOT_BYTES);
             let (position, score) = self.view(leaf).find(hash as u8, |entry| entry.member == member)?;
             Some(Place { leaf, position, score })
         })

@@ -247,7 +247,16 @@ impl SortedSet {
     fn locate(&self, rank: usize) -> (View<'_>, usize) {
         match &self.0 {
             Form::Packed(leaf) => (leaf.view(), rank),
-            Form::Tree(tree) => tree.locate(rank),
+            Form::Tree(tree) => {
+                let (id, position) = tree.locate(rank);
+                (tree.leaves().view(id), position)
+            }
+        }
+    }
+
+    fn prefetch_leaf(&self, rank: usize) {
+        if let Form::Tree(tree) = &self.0 {
+            tree.leaves().prefetch(tree.locate(rank).0);
         }
     }
 

@@ -9,7 +9,7 @@ use std::ops::Range;
 use triomphe::Arc;
 
 use super::Entry;
-use super::leaf::{Leaf, View};
+use super::leaf::Leaf;
 use super::leaves::{LEAF_BYTES, LeafId, Leaves, Place};
 
 const FANOUT: usize = if cfg!(test) { 8 } else { 32 };
@@ -84,13 +84,13 @@ impl Tree {
     }
 
     /// The leaf that holds the entry of this rank, and the entry's position in it.
-    pub fn locate(&self, mut rank: usize) -> (View<'_>, usize) {
+    pub fn locate(&self, mut rank: usize) -> (LeafId, usize) {
         let mut branch = &self.root;
         loop {
             let at;
             (at, rank) = branch.child_with_rank(rank);
             match &branch.0[at].node {
-                Node::Leaf(id) => return (self.leaves().view(*id), rank),
+                Node::Leaf(id) => return (*id, rank),
                 Node::Branch(below) => branch = below,
             }
         }
@@ -117,7 +117,7 @@ impl Tree {
             return 0;
         }
         let (id, rank) = self.descend(&is_before);
-        rank + self.leaves().view(id).partition_point(is_before)
+        rank + self.leaves().fetch(id).partition_point(is_before)
     }
 
     pub fn rank(&self, member: &[u8], place: Place) -> usize {
@@ -141,7 +141,7 @@ impl Tree {
 
     /// Gives a new score to the member at `place`.
     pub fn rescore(&mut self, place: Place, entry: Entry) {
-        if self.leaves().view(place.leaf).encloses(place.position, entry) {
+        if self.leaves().fetch(place.leaf).encloses(place.position, entry) {
             return self.storage.leaves.set_score(place, entry.score);
         }
         let rank = self.rank(entry.member, place);
@@ -231,7 +231,7 @@ impl Branch {
                 }
             }
             &mut Node::Leaf(id) => {
-                let view = storage.leaves.view(id);
+                let view = storage.leaves.fetch(id);
                 let position = view.partition_point(|other| other.precedes(entry));
                 if view.used_bytes() + Leaf::cost(entry.member) <= LEAF_BYTES {
                     storage.leaves.insert(id, position, entry);
