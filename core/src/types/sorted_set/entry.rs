@@ -1,6 +1,7 @@
 //! A member with its score, their order, and ranges in that order.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// Entries sort by score and then by member. A score is never NaN, and `-0` equals `0`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,4 +82,16 @@ impl LexBound<'_> {
 pub enum Direction {
     Ascending,
     Descending,
+}
+
+impl Direction {
+    /// The ranks that a walk over `ranks` reaches at `steps`, which may go past its end.
+    #[inline]
+    pub fn within(self, ranks: Range<usize>, steps: Range<usize>) -> Range<usize> {
+        let (first, end) = (steps.start.min(ranks.len()), steps.end.min(ranks.len()));
+        match self {
+            Self::Ascending => ranks.start + first..ranks.start + end,
+            Self::Descending => ranks.end - end..ranks.end - first,
+        }
+    }
 }

@@ -3,6 +3,7 @@
 //! A small set is one packed [`leaf`]. A large one is many, ordered by a counted [`tree`] and found by member
 //! through an [`index`]. Every kind of range becomes a range of ranks, which is then read, counted or removed.
 
+pub mod algebra;
 mod entries;
 mod entry;
 mod index;
