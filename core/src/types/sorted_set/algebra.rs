@@ -115,7 +115,10 @@ pub fn union<'a>(operands: &'a [Operand], aggregate: Aggregate) -> Vec<Entry<'a>
     for operand in smallest_first(operands) {
         for entry in operand.entries() {
             let score = zero_if_nan(aggregate.weigh(entry.score, operand.weight));
-            scores.entry(entry.member).and_modify(|total| *total = aggregate.combine(*total, score)).or_insert(score);
+            scores
+                .entry(entry.member)
+                .and_modify(|total| *total = aggregate.combine(*total, score))
+                .or_insert(score);
         }
     }
     sorted(scores.into_iter().map(|(member, score)| Entry { score, member }))
@@ -133,9 +136,10 @@ pub fn intersection_len(operands: &[Operand], limit: usize) -> usize {
 fn common_entries<'a>(operands: &[&'a Operand], aggregate: Aggregate) -> impl Iterator<Item = Entry<'a>> {
     let (first, others) = (operands[0], &operands[1..]);
     first.entries().filter_map(move |Entry { score, member }| {
-        let score = others.iter().try_fold(zero_if_nan(aggregate.weigh(score, first.weight)), |total, other| {
-            Some(aggregate.combine(total, aggregate.weigh(other.score(member)?, other.weight)))
-        })?;
+        let score =
+            others.iter().try_fold(zero_if_nan(aggregate.weigh(score, first.weight)), |total, other| {
+                Some(aggregate.combine(total, aggregate.weigh(other.score(member)?, other.weight)))
+            })?;
         Some(Entry { score, member })
     })
 }
@@ -145,7 +149,9 @@ pub fn difference<'a>(operands: &'a [Operand]) -> Vec<Entry<'a>> {
     let (first, others) = (&operands[0], &operands[1..]);
     let others_len: usize = others.iter().map(Operand::len).sum();
     if first.len().saturating_mul(others.len()) <= 2 * (first.len() + others_len) {
-        return sorted(first.entries().filter(|entry| others.iter().all(|other| other.score(entry.member).is_none())));
+        return sorted(
+            first.entries().filter(|entry| others.iter().all(|other| other.score(entry.member).is_none())),
+        );
     }
     // Many small operands are cheaper to gather than to probe for each member.
     let excluded: AHashSet<_> = others.iter().flat_map(Operand::entries).map(|entry| entry.member).collect();

@@ -182,7 +182,8 @@ struct Segment {
 impl Segment {
     /// Starts at most four fifths full.
     fn new(depth: u32, sorted: &[Slot]) -> Self {
-        let homes = allocation_size((sorted.len() * 5 / 4 + 2 * TAIL) * size_of::<Slot>()) / size_of::<Slot>() - TAIL;
+        let homes =
+            allocation_size((sorted.len() * 5 / 4 + 2 * TAIL) * size_of::<Slot>()) / size_of::<Slot>() - TAIL;
         let mut segment = Self { slots: Box::default(), homes, len: sorted.len(), depth };
         let mut slots = vec![Slot::GAP; homes + TAIL];
         let mut next = 0;
