@@ -3,7 +3,7 @@
 //! Observers are added under their key's shard lock, so a writer that holds it and finds the shard's count at zero
 //! has nobody to tell. They leave without that lock, so that a timeout or a disconnection never waits for a script.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
@@ -31,8 +31,8 @@ pub struct Observers {
     spanning: AtomicUsize,
     shards: Box<[Mutex<Names>; SHARDS]>,
     tickets: CachePadded<AtomicU64>,
-    /// Keys whose waiters could not be served for want of the gate. The background thread does it.
-    owed: Mutex<Vec<(Database, Box<[u8]>)>>,
+    /// Keys whose waiters wait for the gate, or for time to pass. The background thread serves them.
+    owed: Mutex<BTreeSet<(Database, Box<[u8]>)>>,
 }
 
 impl Default for Observers {
@@ -155,10 +155,10 @@ impl Observers {
     }
 
     pub fn owe(&self, database: Database, name: &[u8]) {
-        self.owed.lock().push((database, name.into()));
+        self.owed.lock().insert((database, name.into()));
     }
 
-    pub fn take_owed(&self) -> Vec<(Database, Box<[u8]>)> {
+    pub fn take_owed(&self) -> BTreeSet<(Database, Box<[u8]>)> {
         std::mem::take(&mut self.owed.lock())
     }
 }

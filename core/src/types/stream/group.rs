@@ -168,6 +168,16 @@ impl Group {
         self.pending.ascending(start).map(|(id, pending)| (id, pending.delivery))
     }
 
+    /// The pending entries of one of this group's consumers, from `start` on.
+    pub fn pending_of(&self, consumer: &Consumer, start: StreamId) -> impl Iterator<Item = (StreamId, Delivery)> {
+        consumer.pending_from(start).filter_map(|id| Some((id, self.pending(id)?)))
+    }
+
+    /// The name of the consumer that has a pending entry. It is empty when none has.
+    pub fn owner_name(&self, delivery: Delivery) -> &[u8] {
+        delivery.owner.map_or(&[], |owner| self.consumer(owner).name())
+    }
+
     pub fn last_pending_id(&self) -> Option<StreamId> {
         self.pending.last_key()
     }
