@@ -34,20 +34,27 @@ pub(crate) mod prelude {
 
 mod array;
 mod bitmap;
+mod database;
+mod expire;
+mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
 mod list;
+mod pubsub;
 mod script;
 mod set;
 mod sort;
 mod sorted_set;
 mod stream;
 mod string;
+mod transaction;
 
 const FAMILIES: &[(Group, &[Command])] = &[
     (Group::String, string::COMMANDS),
     (Group::Bitmap, bitmap::COMMANDS),
+    (Group::Generic, generic::COMMANDS),
+    (Group::Generic, expire::COMMANDS),
     (Group::Generic, sort::COMMANDS),
     (Group::List, list::COMMANDS),
     (Group::Hash, hash::COMMANDS),
@@ -57,6 +64,9 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::HyperLogLog, hyperloglog::COMMANDS),
     (Group::Stream, stream::COMMANDS),
     (Group::Array, array::COMMANDS),
+    (Group::Transactions, transaction::COMMANDS),
+    (Group::PubSub, pubsub::COMMANDS),
+    (Group::Server, database::COMMANDS),
     (Group::Scripting, script::COMMANDS),
     (Group::Scripting, script::FUNCTION_COMMANDS),
 ];

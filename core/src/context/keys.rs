@@ -60,6 +60,16 @@ impl<'a> Context<'a> {
         key
     }
 
+    /// Starts fetching keys that are about to be opened, up to 32, so that their cache misses overlap.
+    #[inline]
+    pub fn prefetch<'k>(&self, names: impl ExactSizeIterator<Item = &'k [u8]>) {
+        if names.len() > 1 {
+            self.locked
+                .reader()
+                .prefetch(self.client.database, names.map(|name| self.engine.keyspace.key(name)));
+        }
+    }
+
     /// Reads a key of any type.
     pub fn view<'k>(&'k mut self, name: &'k [u8]) -> Option<View<'k>> {
         self.look_up(name).into_view()

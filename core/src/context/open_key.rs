@@ -151,6 +151,14 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         existed
     }
 
+    /// Deletes the key, if it exists, because the command gave it a deadline that has passed.
+    pub fn delete_as_expired(&mut self) {
+        if self.delete() {
+            self.changes.count(Counter::ExpiredKeys, 1);
+            self.log_as(&[b"DEL", self.name()]);
+        }
+    }
+
     /// Removes the key without an event.
     pub fn remove(&mut self) {
         self.place.remove();

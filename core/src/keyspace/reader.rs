@@ -46,6 +46,14 @@ impl Keyspace {
     }
 }
 
+impl super::Locked<'_> {
+    /// For prefetching.
+    #[inline]
+    pub fn reader(&self) -> Reader<'_> {
+        self.keyspace.reader(self.participant)
+    }
+}
+
 impl Reader<'_> {
     #[inline(always)]
     fn segment(&self, database: Database, hash: u64) -> Option<&Segment> {

@@ -104,6 +104,23 @@ impl Locked<'_> {
         slots.filter(move |slot| slot.timed || !only_timed).map(|slot| self.view_of(slot))
     }
 
+    /// The name of a random key, expired or not.
+    pub fn random_key(&mut self, database: Database) -> Option<Box<[u8]>> {
+        /// A shard with this many keys stands for the others, which then need not be locked.
+        const TYPICAL: usize = 32;
+        let first = fastrand::usize(..SHARDS);
+        let shard = if self.shard_totals(database, first).keys >= TYPICAL {
+            first
+        } else {
+            let mut place = fastrand::usize(..self.totals(database).keys.max(1));
+            (0..SHARDS).find(|&shard| {
+                place.checked_sub(self.shard_totals(database, shard).keys).map(|rest| place = rest).is_none()
+            })?
+        };
+        let near: smallvec::SmallVec<[_; 16]> = self.sample(database, shard, false).take(16).collect();
+        fastrand::choice(near).map(|view| view.name().into())
+    }
+
     /// The database of a held shard in which something may expire first, and when.
     pub fn earliest_deadline(&self, shard: usize) -> Option<(Database, Timestamp)> {
         let earliest = |database| {

@@ -5,6 +5,7 @@
 
 mod admission;
 mod lock_free;
+mod typed;
 mod worker;
 
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! The arithmetic of `INCRBYFLOAT`: x86's 80-bit `long double`, in software so that every processor agrees.
 
 use std::io::Write;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 
 use rustc_apfloat::ieee::X87DoubleExtended as Extended;
 use rustc_apfloat::{Float, Status};
@@ -104,6 +104,14 @@ fn significant_digits(value: Extended) -> (String, i32) {
 impl From<i64> for LongDouble {
     fn from(value: i64) -> Self {
         Self(Extended::from_i128(value.into()).value)
+    }
+}
+
+impl Sub for LongDouble {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self((self.0 - other.0).value)
     }
 }
 

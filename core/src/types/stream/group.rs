@@ -169,7 +169,11 @@ impl Group {
     }
 
     /// The pending entries of one of this group's consumers, from `start` on.
-    pub fn pending_of(&self, consumer: &Consumer, start: StreamId) -> impl Iterator<Item = (StreamId, Delivery)> {
+    pub fn pending_of(
+        &self,
+        consumer: &Consumer,
+        start: StreamId,
+    ) -> impl Iterator<Item = (StreamId, Delivery)> {
         consumer.pending_from(start).filter_map(|id| Some((id, self.pending(id)?)))
     }
 

@@ -1,0 +1,181 @@
+//! Strings as numbers.
+
+use super::set::log_set;
+use crate::clock::Timestamp;
+use crate::commands::expire::Expiry;
+use crate::commands::prelude::*;
+use crate::context::OpenKey;
+use crate::keyspace::{Content, Kind};
+use crate::text::{LongDouble, parse_integer};
+
+#[inline(always)]
+fn integer_in(key: &OpenKey) -> Result<i64> {
+    let Some(view) = key.view() else { return Ok(0) };
+    view.integer()
+        .ok_or_else(|| if view.kind() == Kind::String { Error::NOT_INTEGER } else { Error::WRONG_TYPE })
+}
+
+fn float_in(key: &OpenKey) -> Result<LongDouble> {
+    key.string()?.map_or(Ok(LongDouble::ZERO), |text| LongDouble::parse(&text).ok_or(Error::NOT_FLOAT))
+}
+
+pub fn add(cx: &mut Context, name: &[u8], step: i64, reply: &mut Reply) -> Result<()> {
+    let mut key = cx.open(name);
+    let total = integer_in(&key)?.checked_add(step).ok_or(Error::OVERFLOW)?;
+    key.update(Content::Integer(total));
+    key.changed(Class::STRING, "incrby");
+    reply.integer(total)
+}
+
+pub fn decrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (name, step) = (args.bytes()?, args.integer()?);
+    add(cx, name, step.checked_neg().ok_or(Error::new("ERR decrement would overflow"))?, reply)
+}
+
+pub fn incrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let mut key = cx.open(args.bytes()?);
+    let total = float_in(&key)? + LongDouble::parse(args.bytes()?).ok_or(Error::NOT_FLOAT)?;
+    if !total.is_finite() {
+        return Err(Error::NOT_FINITE);
+    }
+    let text = total.to_text();
+    key.update(Content::Bytes(&text));
+    key.changed(Class::STRING, "incrbyfloat");
+    key.log_as(&[b"SET", key.name(), &text, b"KEEPTTL"]);
+    reply.bulk(text)
+}
+
+/// The options of `INCREX`. The numbers are read once it is known whether they are floats.
+#[derive(Default)]
+struct Bounded<'a> {
+    step: Option<&'a [u8]>,
+    by_float: bool,
+    lower: Option<&'a [u8]>,
+    upper: Option<&'a [u8]>,
+    saturate: bool,
+    /// Its word is `PERSIST`.
+    expiry: Expiry<'a>,
+    only_first_deadline: bool,
+}
+
+impl<'a> Bounded<'a> {
+    fn parse(args: &mut Args<'a>) -> Result<Self> {
+        let mut options = Self::default();
+        while let Some(option) = args.keyword() {
+            match &*option {
+                b"byint" | b"byfloat" if options.step.is_none() => {
+                    (options.step, options.by_float) = (Some(args.bytes()?), &*option == b"byfloat");
+                }
+                b"lbound" if options.lower.is_none() => options.lower = Some(args.bytes()?),
+                b"ubound" if options.upper.is_none() => options.upper = Some(args.bytes()?),
+                b"saturate" if !options.saturate => options.saturate = true,
+                b"enx" if !options.only_first_deadline => options.only_first_deadline = true,
+                other if options.expiry == Expiry::Absent => options.expiry.take(other, b"persist", args)?,
+                _ => return Err(Error::SYNTAX),
+            }
+            if options.only_first_deadline && options.expiry == Expiry::Word {
+                return Err(Error::SYNTAX);
+            }
+        }
+        Ok(options)
+    }
+
+    /// The step and the two bounds.
+    fn numbers<T: PartialOrd>(
+        &self,
+        parse: impl Fn(&[u8]) -> Option<T>,
+        fault: &str,
+    ) -> Result<(T, Option<T>, Option<T>)> {
+        let number =
+            |name, text| parse(text).ok_or_else(|| Error::from_text(format!("ERR {name} is not {fault}")));
+        let step = number("Increment", self.step.unwrap_or(b"1"))?;
+        let lower = self.lower.map(|text| number("LBOUND", text)).transpose()?;
+        let upper = self.upper.map(|text| number("UBOUND", text)).transpose()?;
+        if upper.is_some() && lower > upper {
+            return Err(Error::new("ERR LBOUND can't be greater than UBOUND"));
+        }
+        Ok((step, lower, upper))
+    }
+
+    fn deadline(&self, cx: &mut Context) -> Result<Option<Timestamp>> {
+        if self.only_first_deadline && self.expiry == Expiry::Absent {
+            return Err(Error::new("ERR ENX flag requires an expiration"));
+        }
+        self.expiry.deadline(&mut cx.changes, "increx")
+    }
+
+    /// `total` if it is within the bounds, or else the nearer bound if the counter saturates.
+    fn bound<T: PartialOrd + Copy>(&self, total: T, lower: Option<T>, upper: Option<T>) -> Option<T> {
+        let passed = lower.filter(|&lower| total < lower).or(upper.filter(|&upper| total > upper));
+        if passed.is_none() { Some(total) } else { passed.filter(|_| self.saturate) }
+    }
+
+    fn store(&self, key: &mut OpenKey, text: &[u8], deadline: Option<Timestamp>, event: &str) {
+        let had_deadline = key.deadline().is_some();
+        let deadline = deadline.filter(|_| !(self.only_first_deadline && had_deadline));
+        if deadline.is_some_and(|deadline| key.changes.is_past(deadline)) {
+            return key.delete_as_expired();
+        }
+        key.update(Content::Bytes(text));
+        key.changed(Class::STRING, event);
+        if let Some(deadline) = deadline {
+            key.set_deadline(Some(deadline));
+            key.notify(Class::GENERIC, "expire");
+            log_set(key, text, deadline);
+        } else if self.expiry == Expiry::Word && had_deadline {
+            key.set_deadline(None);
+            key.notify(Class::GENERIC, "persist");
+            key.log_as(&[b"SET", key.name(), text]);
+        } else {
+            key.log_as(&[b"SET", key.name(), text, b"KEEPTTL"]);
+        }
+    }
+}
+
+pub fn increx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let name = args.bytes()?;
+    let options = Bounded::parse(&mut args)?;
+    reply.array(2)?;
+    if options.by_float {
+        increx_float(cx, name, &options, reply)
+    } else {
+        increx_integer(cx, name, &options, reply)
+    }
+}
+
+fn increx_integer(cx: &mut Context, name: &[u8], options: &Bounded, reply: &mut Reply) -> Result<()> {
+    let (step, lower, upper) = options.numbers(parse_integer, "an integer or out of range")?;
+    let deadline = options.deadline(cx)?;
+    let mut key = cx.open(name);
+    let old = integer_in(&key)?;
+    let (lower, upper) = (lower.unwrap_or(i64::MIN).into(), upper.unwrap_or(i64::MAX).into());
+    let total =
+        options.bound(i128::from(old) + i128::from(step), Some(lower), Some(upper)).map(|total| total as i64);
+    let applied =
+        total.unwrap_or(old).checked_sub(old).ok_or(Error::new("ERR applied increment would overflow"))?;
+    if let Some(total) = total {
+        options.store(&mut key, itoa::Buffer::new().format(total).as_bytes(), deadline, "incrby");
+    }
+    reply.integer(total.unwrap_or(old))?;
+    reply.integer(applied)
+}
+
+fn increx_float(cx: &mut Context, name: &[u8], options: &Bounded, reply: &mut Reply) -> Result<()> {
+    if options.step.and_then(LongDouble::parse).is_some_and(|step| !step.is_finite()) {
+        return Err(Error::new("ERR BYFLOAT increment cannot be Infinity"));
+    }
+    let (step, lower, upper) = options.numbers(LongDouble::parse, "a valid float")?;
+    let deadline = options.deadline(cx)?;
+    let mut key = cx.open(name);
+    let old = float_in(&key)?;
+    let total = options.bound(old + step, lower, upper);
+    let (text, applied) = (total.unwrap_or(old).to_text(), total.unwrap_or(old) - old);
+    if !applied.is_finite() {
+        return Err(Error::NOT_FINITE);
+    }
+    if total.is_some() {
+        options.store(&mut key, &text, deadline, "incrbyfloat");
+    }
+    reply.double_text(&text)?;
+    reply.double_text(&applied.to_text())
+}

@@ -1,0 +1,95 @@
+//! `MULTI`, `EXEC` and `WATCH`. Admission does the queueing.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::prelude::*;
+use crate::client::Modes;
+use crate::statistics::Counter;
+
+const ANY_TIME: Flags = NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
+
+pub const COMMANDS: &[Command] = &[
+    command("multi", 1, ANY_TIME | NOT_QUEUED, Keys::NONE, multi),
+    command(
+        "exec",
+        1,
+        NO_SCRIPT | LOADING | STALE | SKIP_SLOWLOG | NOT_QUEUED | RUNS_QUEUE,
+        Keys::NONE,
+        exec,
+    ),
+    command("discard", 1, ANY_TIME | NOT_QUEUED, Keys::NONE, discard),
+    command("watch", -2, ANY_TIME | NOT_QUEUED, Keys::ALL, watch).with(RO),
+    command("unwatch", 1, ANY_TIME, Keys::NONE, unwatch),
+];
+
+fn multi(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    if cx.client.modes.contains(Modes::MULTI) {
+        return Err(Error::new("ERR MULTI calls can not be nested"));
+    }
+    cx.client.modes.insert(Modes::MULTI);
+    reply.ok()
+}
+
+fn discard(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    if !cx.client.modes.contains(Modes::MULTI) {
+        return Err(Error::new("ERR DISCARD without MULTI"));
+    }
+    cx.client.end_transaction();
+    reply.ok()
+}
+
+/// Opening the watched keys expires those that are due, which breaks the watch.
+fn is_watch_broken(cx: &mut Context) -> bool {
+    let watched = std::mem::take(&mut cx.client.watched);
+    watched.iter().for_each(|(database, name)| _ = cx.open_in(*database, name));
+    cx.client.watched = watched;
+    cx.client.handle.watch_broken.load(Relaxed)
+}
+
+fn exec(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    if !cx.client.modes.contains(Modes::MULTI) {
+        return Err(Error::new("ERR EXEC without MULTI"));
+    }
+    let result = if cx.client.queue.spoiled {
+        Err(Error::new("EXECABORT Transaction discarded because of previous errors."))
+    } else if is_watch_broken(cx) {
+        reply.null_array()
+    } else {
+        run_queue(cx, reply)
+    };
+    cx.client.end_transaction();
+    result
+}
+
+fn run_queue(cx: &mut Context, reply: &mut Reply) -> Result<()> {
+    let queue = std::mem::take(&mut cx.client.queue);
+    reply.array(queue.len())?;
+    queue.for_each(|command, arguments| {
+        if let Err(error) = cx.call(command, arguments, reply) {
+            cx.changes.count(Counter::Errors, 1);
+            _ = reply.error(&error);
+        }
+    });
+    cx.client.queue = queue;
+    Ok(())
+}
+
+fn watch(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    if cx.client.modes.contains(Modes::MULTI) {
+        return Err(Error::new("ERR WATCH inside MULTI is not allowed"));
+    }
+    let database = cx.client.database;
+    for name in args {
+        // A key that is due expires before the watch starts.
+        cx.open_in(database, name);
+        if cx.engine.observers.watch(database, cx.engine.keyspace.key(name), &cx.client.handle) {
+            cx.client.watched.push((database, name.into()));
+        }
+    }
+    reply.ok()
+}
+
+fn unwatch(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    cx.client.unwatch();
+    reply.ok()
+}
