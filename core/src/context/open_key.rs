@@ -1,5 +1,7 @@
 //! A key that a command has looked up: expired if it was due, and ready to be read or changed.
 
+mod subkeys;
+
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
@@ -51,7 +53,7 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         self.changes.log_also(database, &command);
         self.changes.count(Counter::ExpiredFields, fields.len() as u64);
         self.changes.signal(database, self.place.key());
-        self.notify(Class::HASH, "hexpired");
+        self.notify_fields("hexpired", fields.iter().map(AsRef::as_ref));
         if spent {
             self.place.remove();
             self.notify(Class::GENERIC, "del");

@@ -1,8 +1,9 @@
 //! Finding keys without knowing their names.
 
+use crate::commands::set::elements::scan::{Scan, Subject, parse_cursor};
 use crate::commands::prelude::*;
 use crate::keyspace::{SHARDS, View};
-use crate::text::{glob_matches, parse_unsigned};
+use crate::text::glob_matches;
 
 pub fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (pattern, now, place, mut count) = (args.bytes()?, cx.now(), reply.defer(), 0);
@@ -20,42 +21,22 @@ pub fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let cursor = parse_unsigned(args.bytes()?).ok_or(Error::new("ERR invalid cursor"))?;
-    let (mut pattern, mut kind, mut count) = (None, None, 10);
-    while let Some(option) = args.keyword() {
-        match &*option {
-            b"match" => pattern = Some(args.bytes()?).filter(|pattern| pattern != b"*"),
-            b"type" => kind = Some(args.bytes()?),
-            b"count" => {
-                count =
-                    usize::try_from(args.integer()?).ok().filter(|&count| count > 0).ok_or(Error::SYNTAX)?
-            }
-            b"novalues" => return Err(Error::new("ERR NOVALUES option can only be used in HSCAN")),
-            _ => return Err(Error::SYNTAX),
-        }
-    }
+    let (cursor, scan) = (parse_cursor(args.bytes()?)?, Scan::parse(args, Subject::Keys)?);
     let is_wanted =
-        |view: View| kind.is_none_or(|kind| kind.eq_ignore_ascii_case(view.kind().name().as_bytes()));
-    let (now, database, mut names, mut found, mut due) =
-        (cx.now(), cx.client.database, reply.like(), 0, Vec::new());
-    let mut list = |name: &[u8]| {
-        found += 1;
-        _ = names.bulk(name);
-    };
-    let next = cx.locked.scan(database, cursor, count, |view| match view.next_deadline() {
-        _ if pattern.is_some_and(|pattern| !glob_matches(pattern, view.name())) => {}
-        Some(deadline) if deadline < now => due.push(view.name().to_vec()),
-        _ if is_wanted(view) => list(view.name()),
-        _ => {}
-    });
-    due.iter()
-        .filter(|name| cx.open_in(database, name).view().is_some_and(is_wanted))
-        .for_each(|name| list(name));
-    reply.array(2)?;
-    reply.bulk_integer(next)?;
-    reply.array(found)?;
-    reply.append(&names);
-    Ok(())
+        |view: View| scan.kind.is_none_or(|kind| kind.eq_ignore_ascii_case(view.kind().name().as_bytes()));
+    let (now, database, mut due) = (cx.now(), cx.client.database, Vec::new());
+    Scan::reply(reply, |page| {
+        let next = cx.locked.scan(database, cursor, scan.count, |view| match view.next_deadline() {
+            _ if !scan.matches(view.name()) => {}
+            Some(deadline) if deadline < now => due.push(view.name().to_vec()),
+            _ if is_wanted(view) => page.push(view.name()),
+            _ => {}
+        });
+        due.iter()
+            .filter(|name| cx.open_in(database, name).view().is_some_and(is_wanted))
+            .for_each(|name| page.push(name));
+        next
+    })
 }
 
 pub fn randomkey(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Layout;
+use crate::commands::set::elements::index_range;
 use crate::commands::prelude::*;
 use crate::text::{parse_float_bound, parse_integer};
 use crate::types::sorted_set::{Direction, LexBound, ScoreBound};
@@ -154,11 +155,4 @@ pub fn remove(cx: &mut Context, mut args: Args, reply: &mut Reply, by: By) -> Re
         set.changed(Class::SORTED_SET, args.command().name);
     }
     reply.integer(ranks.len())
-}
-
-/// Inclusive indices, which count from the end if they are negative.
-fn index_range(start: i64, stop: i64, len: usize) -> Range<usize> {
-    let resolve = |index: i64| if index < 0 { index + len as i64 } else { index };
-    let end = resolve(stop).saturating_add(1).clamp(0, len as i64);
-    resolve(start).clamp(0, end) as usize..end as usize
 }

@@ -9,14 +9,14 @@ use smallvec::SmallVec;
 
 use super::{Form, Member, Set, SetLimits};
 use crate::text::parse_integer;
-use crate::types::Collection;
+use crate::types::{Collection, PackedLimits};
 use crate::types::packed::Packed;
 use crate::types::table::BATCH;
 
 type Batch<'a> = SmallVec<[Member<'a>; BATCH]>;
 
 /// Receives a result's members some at a time, and may stop the work.
-type Visitor<'v> = &'v mut dyn FnMut(&[Member]) -> ControlFlow<()>;
+pub type Visitor<'v> = &'v mut dyn FnMut(&[Member]) -> ControlFlow<()>;
 
 impl Set {
     /// Visits the members that all of `sets` have, in the order of the smallest.
@@ -49,6 +49,20 @@ impl Set {
         let rest = sets.iter().filter(|set| !base.is_some_and(|base| std::ptr::eq(*base, **set)));
         let start = base.map_or_else(Self::default, |base| (*base).clone());
         rest.fold(start, |result, set| result.with_sieved(set, &[], true, limits))
+    }
+
+    /// Visits the members that any of `sets` has. A few sets are checked against each other, and nothing is built.
+    pub fn visit_union(sets: &mut [&Self], limits: SetLimits, visit: Visitor) {
+        if sets.iter().all(|set| matches!(set.0, Form::Integers(_))) {
+            return Self::union(sets, limits).sieve(&[], true, visit);
+        }
+        sets.sort_by_key(|set| std::cmp::Reverse(set.len()));
+        let cheap_to_search = |set: &&Self| set.len() <= BATCH || !matches!(set.0, Form::Packed(_));
+        if sets.len() <= 4 && sets.iter().all(cheap_to_search) {
+            return (0..sets.len()).for_each(|index| sets[index].sieve(&sets[..index], false, visit));
+        }
+        let table = SetLimits { integers: 0, packed: PackedLimits { entries: 0, value: 0 } };
+        Self::union(sets, table).sieve(&[], true, visit);
     }
 
     /// The members that none of `others` has.

@@ -60,4 +60,12 @@ impl<'a> Iterator for Members<'a> {
             Source::Table(entries) => entries.next().map(|(member, _)| Member::Borrowed(member)),
         }
     }
+
+    fn nth(&mut self, skipped: usize) -> Option<Member<'a>> {
+        match &mut self.0 {
+            Source::Integers(_, indexes) => indexes.start = indexes.start.saturating_add(skipped),
+            _ => self.take(skipped).for_each(drop),
+        }
+        self.next()
+    }
 }

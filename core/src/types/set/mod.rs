@@ -14,6 +14,7 @@ use super::packed::Packed;
 use super::table::{BATCH, Table};
 use super::{Collection, PackedLimits};
 use crate::text::parse_integer;
+pub use algebra::Visitor;
 use integers::Integers;
 use member::Source;
 pub use member::{Member, Members};

@@ -1,0 +1,54 @@
+//! The patterns of `BY` and `GET`, which lead from an element to a string or to a field of a hash.
+
+use crate::context::Context;
+use crate::keyspace::{Stored, View};
+use crate::types::Hash;
+
+pub enum Pattern<'a> {
+    /// `#`
+    Element,
+    /// It has no star.
+    Nothing,
+    /// `before*after`, or `before*after->field`.
+    Key { before: &'a [u8], after: &'a [u8], field: Option<&'a [u8]> },
+}
+
+impl<'a> Pattern<'a> {
+    /// As in Redis, nothing has a special meaning after a NUL.
+    pub fn new(text: &'a [u8]) -> Self {
+        let searched = &text[..memchr::memchr(0, text).unwrap_or(text.len())];
+        let Some(star) = memchr::memchr(b'*', searched) else {
+            return if searched == b"#" { Self::Element } else { Self::Nothing };
+        };
+        let (before, after) = (&text[..star], &text[star + 1..]);
+        match memchr::memmem::find(&searched[star + 1..], b"->").filter(|arrow| star + arrow + 3 < searched.len()) {
+            Some(arrow) => Self::Key { before, after: &after[..arrow], field: Some(&after[arrow + 2..]) },
+            None => Self::Key { before, after, field: None },
+        }
+    }
+
+    /// Shows `visit` what the pattern leads to from `element`. A key of another type counts as missing. `name` is
+    /// a buffer to reuse.
+    pub fn read<R>(
+        &self,
+        cx: &mut Context,
+        element: &[u8],
+        name: &mut Vec<u8>,
+        visit: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> R {
+        let (before, after, field) = match *self {
+            Self::Element => return visit(Some(element)),
+            Self::Nothing => return visit(None),
+            Self::Key { before, after, field } => (before, after, field),
+        };
+        name.clear();
+        for part in [before, element, after] {
+            name.extend_from_slice(part);
+        }
+        let view = cx.view(name);
+        match field {
+            Some(field) => visit(view.and_then(View::object).and_then(Hash::of).and_then(|hash| hash.get(field))),
+            None => visit(view.and_then(View::text).as_deref()),
+        }
+    }
+}
