@@ -79,7 +79,11 @@ impl<'a> Update<'a> {
             Action::Expire(deadline) => {
                 hash.changed_fields("hexpire", names);
                 let mut time = itoa::Buffer::new();
-                log_with(hash, &[b"HPEXPIREAT", key, time.format(deadline).as_bytes(), b"FIELDS", count], &self.changed);
+                log_with(
+                    hash,
+                    &[b"HPEXPIREAT", key, time.format(deadline).as_bytes(), b"FIELDS", count],
+                    &self.changed,
+                );
             }
         }
         Ok(())
@@ -127,7 +131,8 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     let pairs = options.fields.as_chunks().0;
     let names = || pairs.iter().map(|&[name, _]| name);
     let mut hash = cx.write_or_create::<Hash>(key)?;
-    if options.must_exist.is_some_and(|must_exist| names().any(|name| hash.get(name).is_some() != must_exist)) {
+    if options.must_exist.is_some_and(|must_exist| names().any(|name| hash.get(name).is_some() != must_exist))
+    {
         return reply.integer(0);
     }
     hash.expect(pairs.len(), limits);

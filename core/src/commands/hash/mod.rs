@@ -80,9 +80,13 @@ fn hsetnx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn hincrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (key, name, step, limits) = (args.bytes()?, args.bytes()?, args.integer()?, cx.settings().hash_limits());
+    let (key, name, step, limits) =
+        (args.bytes()?, args.bytes()?, args.integer()?, cx.settings().hash_limits());
     let mut hash = cx.write_or_create::<Hash>(key)?;
-    let old = hash.get(name).map_or(Some(0), parse_integer).ok_or(Error::new("ERR hash value is not an integer"))?;
+    let old = hash
+        .get(name)
+        .map_or(Some(0), parse_integer)
+        .ok_or(Error::new("ERR hash value is not an integer"))?;
     let total = old.checked_add(step).ok_or(Error::OVERFLOW)?;
     hash.insert_keeping_deadline(name, itoa::Buffer::new().format(total).as_bytes(), limits);
     hash.changed_fields("hincrby", [name]);
@@ -175,7 +179,12 @@ fn hgetall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     hash.iter().try_for_each(|(name, value)| reply.bulk(name).and_then(|()| reply.bulk(value)))
 }
 
-fn column(cx: &mut Context, mut args: Args, reply: &mut Reply, pick: impl Fn(Entry<'_>) -> &[u8]) -> Result<()> {
+fn column(
+    cx: &mut Context,
+    mut args: Args,
+    reply: &mut Reply,
+    pick: impl Fn(Entry<'_>) -> &[u8],
+) -> Result<()> {
     let Some(hash) = cx.read::<Hash>(args.bytes()?)? else { return reply.array(0) };
     reply.array(hash.len())?;
     hash.iter().try_for_each(|entry| reply.bulk(pick(entry)))

@@ -43,7 +43,11 @@ impl Time {
             return Err(Error::new("ERR invalid expire time, must be >= 0"));
         }
         let deadline = amount.saturating_mul(self.unit).saturating_add(self.origin(now));
-        if deadline > LAST_DEADLINE { Err(Error::invalid_expire_time(args.command().name)) } else { Ok(deadline) }
+        if deadline > LAST_DEADLINE {
+            Err(Error::invalid_expire_time(args.command().name))
+        } else {
+            Ok(deadline)
+        }
     }
 
     /// Rounds up.
@@ -111,7 +115,11 @@ impl Condition {
             condition = next;
         }
         let fields = fields.ok_or(MISSING_FIELDS)?;
-        if conflict { Err(Error::new("ERR Multiple condition flags specified")) } else { Ok((condition, fields)) }
+        if conflict {
+            Err(Error::new("ERR Multiple condition flags specified"))
+        } else {
+            Ok((condition, fields))
+        }
     }
 
     /// Having no deadline counts as having the latest.
@@ -146,7 +154,8 @@ pub struct Options<'a> {
 impl<'a> Options<'a> {
     pub fn parse(mut args: Args<'a>, sets: bool, now: i64) -> Result<Self> {
         let (mut expiry, mut must_exist, mut fields) = (None, None, None);
-        let (timeless, its_expiry) = if sets { ("KEEPTTL", Expiry::Keep) } else { ("PERSIST", Expiry::Persist) };
+        let (timeless, its_expiry) =
+            if sets { ("KEEPTTL", Expiry::Keep) } else { ("PERSIST", Expiry::Persist) };
         while let Some(argument) = args.next() {
             let option = Keyword::new(argument);
             let time = Time::named(&option);
@@ -166,7 +175,9 @@ impl<'a> Options<'a> {
                     return Err(unknown(argument));
                 }
                 _ if expiry.is_some() => {
-                    let text = format!("ERR Only one of EX, PX, EXAT, PXAT or {timeless} arguments can be specified");
+                    let text = format!(
+                        "ERR Only one of EX, PX, EXAT, PXAT or {timeless} arguments can be specified"
+                    );
                     return Err(Error::from_text(text));
                 }
                 _ => {

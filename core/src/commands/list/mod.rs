@@ -2,8 +2,8 @@
 
 mod pop;
 
-use super::set::elements::index_range;
 use super::prelude::*;
+use super::set::elements::index_range;
 use crate::types::list::End;
 use crate::types::packed::same;
 use crate::types::{Collection, List};
@@ -106,7 +106,10 @@ fn lpos(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     while let Some(option) = args.keyword() {
         match &*option {
             _ if args.is_empty() => return Err(Error::SYNTAX),
-            b"rank" => rank = Some(args.integer_in(-i64::MAX..=i64::MAX)?).filter(|&rank| rank != 0).ok_or(ZERO_RANK)?,
+            b"rank" => {
+                rank =
+                    Some(args.integer_in(-i64::MAX..=i64::MAX)?).filter(|&rank| rank != 0).ok_or(ZERO_RANK)?
+            }
             b"count" => count = Some(args.count_or(0, Error::new("ERR COUNT can't be negative"))?),
             b"maxlen" => depth = args.count_or(0, Error::new("ERR MAXLEN can't be negative"))?,
             _ => return Err(Error::SYNTAX),

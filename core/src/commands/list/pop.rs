@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{Open, push_all};
-use crate::commands::set::elements::MultiPop;
 use crate::commands::prelude::*;
+use crate::commands::set::elements::MultiPop;
 use crate::types::list::End;
 use crate::types::{Collection, List};
 
@@ -77,7 +77,11 @@ pub fn blocking_pop(cx: &mut Context, mut args: Args, reply: &mut Reply, end: En
 fn pop_from_first(cx: &mut Context, request: &MultiPop<End>, reply: &mut Reply) -> Result<bool> {
     for key in request.keys {
         if let Some(mut list) = cx.write::<List>(key)? {
-            list.log_as(&[pop_name(request.end).as_bytes(), key, itoa::Buffer::new().format(request.count).as_bytes()]);
+            list.log_as(&[
+                pop_name(request.end).as_bytes(),
+                key,
+                itoa::Buffer::new().format(request.count).as_bytes(),
+            ]);
             reply.array(2)?;
             reply.bulk(key)?;
             pop_several(&mut list, request.end, request.count, reply)?;

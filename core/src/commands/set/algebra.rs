@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use super::limits;
 use crate::commands::prelude::*;
-use crate::types::{Collection, Set};
 use crate::types::set::{SetLimits, Visitor};
+use crate::types::{Collection, Set};
 
 /// The sets to intersect: none if one is missing.
 fn all_or_none<'k>(cx: &'k mut Context, keys: &[&[u8]]) -> Result<Vec<&'k Set>> {
@@ -53,7 +53,9 @@ pub fn sinter(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 pub fn sintercard(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let count = args.count_or(1, Error::new("ERR numkeys should be greater than 0"))?;
-    let keys = args.several(count).map_err(|_| Error::new("ERR Number of keys can't be greater than number of args"))?;
+    let keys = args
+        .several(count)
+        .map_err(|_| Error::new("ERR Number of keys can't be greater than number of args"))?;
     let mut limit = 0;
     while args.accept("limit") {
         args.peek().ok_or(Error::SYNTAX)?;
@@ -90,6 +92,8 @@ pub fn sdiff(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 pub fn sdiffstore(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     store(cx, args, reply, |cx, keys, limits| {
-        Ok(to_subtract(cx, keys)?.map(|(first, others)| first.difference(&others, limits)).unwrap_or_default())
+        Ok(to_subtract(cx, keys)?
+            .map(|(first, others)| first.difference(&others, limits))
+            .unwrap_or_default())
     })
 }

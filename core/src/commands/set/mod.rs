@@ -77,7 +77,9 @@ fn srem(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
 fn smove(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (source, destination, member) = (args.bytes()?, args.bytes()?, args.bytes()?);
-    let Some(found) = cx.write::<Set>(source)?.map(|set| set.contains(member)) else { return reply.integer(0) };
+    let Some(found) = cx.write::<Set>(source)?.map(|set| set.contains(member)) else {
+        return reply.integer(0);
+    };
     // The destination's type is checked before anything changes.
     cx.write::<Set>(destination)?;
     if found && source != destination {

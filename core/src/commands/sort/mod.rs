@@ -93,8 +93,15 @@ impl<'a> Options<'a> {
             }
             Object::List(list) => (list.len(), Box::new(list.iter().map(Member::Borrowed))),
             Object::SortedSet(set) => {
-                let direction = if self.unsorted && self.descending { Direction::Descending } else { Direction::Ascending };
-                (set.len(), Box::new(set.range(0..set.len(), direction).map(|entry| Member::Borrowed(entry.member))))
+                let direction = if self.unsorted && self.descending {
+                    Direction::Descending
+                } else {
+                    Direction::Ascending
+                };
+                (
+                    set.len(),
+                    Box::new(set.range(0..set.len(), direction).map(|entry| Member::Borrowed(entry.member))),
+                )
             }
             _ => return Err(Error::WRONG_TYPE),
         };
@@ -111,7 +118,12 @@ impl<'a> Options<'a> {
         Ok(order.into_iter().map(|index| elements[index]).collect())
     }
 
-    fn order_as_numbers(&self, cx: &mut Context, elements: &[Member], window: Range<usize>) -> Result<Vec<usize>> {
+    fn order_as_numbers(
+        &self,
+        cx: &mut Context,
+        elements: &[Member],
+        window: Range<usize>,
+    ) -> Result<Vec<usize>> {
         let mut name = Vec::new();
         let scores = elements.iter().map(|element| match &self.by {
             None => parse_score(element),
@@ -197,7 +209,8 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     };
     let mut list = List::default();
     each_result(&mut |result| list.push(End::Right, result.unwrap_or_default()));
-    let stored = (is_set && options.alphabetic && options.by.is_some() && cx.is_logging()).then(|| list.clone());
+    let stored =
+        (is_set && options.alphabetic && options.by.is_some() && cx.is_logging()).then(|| list.clone());
     reply.integer(list.len())?;
     cx.store(destination, list, Class::LIST, "sortstore");
     if let Some(list) = stored {

@@ -21,7 +21,9 @@ impl<'a> Pattern<'a> {
             return if searched == b"#" { Self::Element } else { Self::Nothing };
         };
         let (before, after) = (&text[..star], &text[star + 1..]);
-        match memchr::memmem::find(&searched[star + 1..], b"->").filter(|arrow| star + arrow + 3 < searched.len()) {
+        match memchr::memmem::find(&searched[star + 1..], b"->")
+            .filter(|arrow| star + arrow + 3 < searched.len())
+        {
             Some(arrow) => Self::Key { before, after: &after[..arrow], field: Some(&after[arrow + 2..]) },
             None => Self::Key { before, after, field: None },
         }
@@ -47,7 +49,9 @@ impl<'a> Pattern<'a> {
         }
         let view = cx.view(name);
         match field {
-            Some(field) => visit(view.and_then(View::object).and_then(Hash::of).and_then(|hash| hash.get(field))),
+            Some(field) => {
+                visit(view.and_then(View::object).and_then(Hash::of).and_then(|hash| hash.get(field)))
+            }
             None => visit(view.and_then(View::text).as_deref()),
         }
     }

@@ -9,9 +9,9 @@ use smallvec::SmallVec;
 
 use super::{Form, Member, Set, SetLimits};
 use crate::text::parse_integer;
-use crate::types::{Collection, PackedLimits};
 use crate::types::packed::Packed;
 use crate::types::table::BATCH;
+use crate::types::{Collection, PackedLimits};
 
 type Batch<'a> = SmallVec<[Member<'a>; BATCH]>;
 
