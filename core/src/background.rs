@@ -86,7 +86,7 @@ impl Chores {
     fn tick(&mut self, started: Option<Instant>) {
         let engine = Arc::clone(self.worker.engine());
         engine.keyspace.usage.set_time(engine.clock.now());
-        if !engine.features().intersects(Features::BUSY | Features::POISONED) {
+        if !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING) {
             self.sweep(&engine, started);
             self.serve_owed(&engine);
         }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::client::{Channels, Clients, Observers};
 use crate::clock::Clock;
 use crate::keyspace::{Disposal, Keyspace};
+use crate::persist::Persistence;
 use crate::script::Scripts;
 use crate::settings::{Class, Settings};
 use crate::statistics::Statistics;
@@ -25,9 +26,13 @@ bitflags::bitflags! {
         const BUSY = 1 << 3;
         /// A command panicked halfway through a change, so the data cannot be trusted.
         const POISONED = 1 << 4;
+        /// The log takes no records: the disk has failed, or the store is closed.
+        const UNWRITABLE = 1 << 16;
+        /// Files are being replayed, so no key may expire.
+        const LOADING = 1 << 17;
 
         /// Those under which every command goes through admission.
-        const GUARDED = Self::BUSY.bits() | Self::POISONED.bits();
+        const GUARDED = Self::UNWRITABLE.bits() | Self::BUSY.bits() | Self::POISONED.bits();
     }
 }
 
@@ -39,6 +44,7 @@ pub struct Engine {
     pub observers: Observers,
     pub channels: Channels,
     pub clients: Clients,
+    pub persistence: Persistence,
     pub scripts: Scripts,
     pub statistics: Arc<Statistics>,
     pub started: Instant,
@@ -54,6 +60,7 @@ impl Engine {
             observers: Observers::default(),
             channels: Channels::default(),
             clients: Clients::default(),
+            persistence: Persistence::default(),
             scripts: Scripts::default(),
             statistics: Arc::default(),
             started: Instant::now(),

@@ -21,6 +21,8 @@ mod error;
 pub mod hashing;
 #[doc(hidden)]
 pub mod keyspace;
+#[doc(hidden)]
+pub mod persist;
 mod prefetch;
 #[doc(hidden)]
 pub mod reply;
@@ -39,6 +41,7 @@ pub mod text;
 pub mod types;
 
 pub use error::{Error, Result};
+pub use persist::{Report, StorageError, check, salvage};
 pub use reply::Value;
 pub use session::Session;
 pub use settings::Settings;

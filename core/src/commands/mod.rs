@@ -35,12 +35,14 @@ pub(crate) mod prelude {
 mod array;
 mod bitmap;
 mod database;
+mod dump;
 mod expire;
 mod generic;
 mod geo;
 mod hash;
 mod hyperloglog;
 mod list;
+mod persistence;
 mod pubsub;
 mod script;
 mod set;
@@ -56,6 +58,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Generic, generic::COMMANDS),
     (Group::Generic, expire::COMMANDS),
     (Group::Generic, sort::COMMANDS),
+    (Group::Generic, dump::COMMANDS),
     (Group::List, list::COMMANDS),
     (Group::Hash, hash::COMMANDS),
     (Group::Set, set::COMMANDS),
@@ -69,4 +72,6 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, database::COMMANDS),
     (Group::Scripting, script::COMMANDS),
     (Group::Scripting, script::FUNCTION_COMMANDS),
+    (Group::Scripting, dump::FUNCTION_COMMANDS),
+    (Group::Server, persistence::COMMANDS),
 ];

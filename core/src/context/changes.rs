@@ -17,6 +17,10 @@ pub struct Workspace {
     /// The transaction's frozen clock, or zero if it has not been read.
     pub now: Timestamp,
     pub(super) effects: Effects,
+    /// Whether the door calls [`Self::sync`] before it passes replies on, so that many commits share one sync.
+    pub defers_sync: bool,
+    /// The position in the log that has to reach the disk before then, or zero.
+    pub(crate) unsynced: u64,
     /// Changed keys that clients may be blocked on.
     pub(super) ready: VecDeque<(Database, Box<[u8]>)>,
     /// Messages are held back until the commit, or a subscriber could see a part of the transaction.
@@ -33,6 +37,8 @@ impl Workspace {
             counters: engine.statistics.register(),
             now: 0,
             effects: Effects::default(),
+            defers_sync: false,
+            unsynced: 0,
             ready: VecDeque::new(),
             messages: Vec::new(),
             to_wake: Vec::new(),

@@ -6,6 +6,7 @@
 
 mod blocking;
 mod changes;
+mod commit;
 mod keys;
 mod open_key;
 
@@ -18,7 +19,7 @@ pub use open_key::{OpenKey, Write};
 use crate::Result;
 use crate::client::{Client, Modes, Waiter};
 use crate::clock::Timestamp;
-use crate::commands::{Args, Command};
+use crate::commands::{Args, Command, READ_ONLY, WRITE};
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Key, Locked, Participant, Plan};
 use crate::reply::Reply;
@@ -139,6 +140,9 @@ impl<'a> Context<'a> {
     fn run(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> Result<()> {
         self.changes.logging = Logging::default();
         let start = reply.len();
+        if self.is_logging() && command.is(WRITE) {
+            self.admit_write(arguments)?;
+        }
         let result = (command.handler)(self, Args::new(command, arguments), reply);
         if self.is_logging() && self.changes.logging.changed && !self.changes.logging.rewritten {
             self.changes.log_also(self.client.database, arguments);
@@ -150,16 +154,32 @@ impl<'a> Context<'a> {
         result
     }
 
+    /// A transaction that has begun to write goes on, so that it stays whole.
+    #[inline(always)]
+    fn admit_write(&self, arguments: &[&[u8]]) -> Result<()> {
+        match self.engine.persistence.journal.get() {
+            Some(journal) if !self.locked.has_written() || !self.nested => {
+                journal.admit(self.changes.features, arguments)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Runs a client's command and commits. Returns whether the client is now blocked.
     #[inline(always)]
     pub fn execute(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> bool {
         self.changes.count(Counter::Calls(command), 1);
+        let start = reply.len();
         if let Err(error) = self.run(command, arguments, reply) {
             self.changes.count(Counter::Errors, 1);
             _ = reply.error(&error);
         }
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
-        self.commit();
+        // A read may log the expiry of a key, which would expire again.
+        if !self.commit() && !blocked && !command.is(READ_ONLY) {
+            reply.truncate(start);
+            _ = reply.error(&commit::not_kept(self.engine));
+        }
         blocked
     }
 
@@ -167,30 +187,6 @@ impl<'a> Context<'a> {
     fn block_if_asked(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &Reply) -> bool {
         let wait = self.changes.workspace.wait.take();
         wait.map(|wait| Waiter::register(self.client, command, arguments, *wait, reply)).is_some()
-    }
-
-    /// Makes the transaction visible and releases its locks.
-    #[inline(always)]
-    pub fn commit(&mut self) {
-        if self.changes.has_news || self.is_logging() {
-            self.commit_with_news();
-        }
-        self.locked.release();
-    }
-
-    /// The order matters: waiters add to the effects, nobody hears of a change before it is logged, messages are
-    /// posted in the order of the locks, and no thread is woken only to find a lock still held.
-    #[inline(never)]
-    fn commit_with_news(&mut self) {
-        self.serve_waiters();
-        self.changes.workspace.effects.clear();
-        for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
-            self.changes.publish(topic, &channel, &message);
-        }
-        self.locked.release();
-        self.changes.workspace.answers.clear();
-        self.changes.workspace.to_wake.drain(..).for_each(|client| client.mailbox.wake());
-        self.changes.has_news = false;
     }
 }
 

@@ -7,6 +7,7 @@
 //! Nothing here expires a key or knows of clients: that is the context's job.
 #![allow(unsafe_code)]
 
+mod capture;
 mod entry;
 mod locked;
 mod object;
@@ -24,6 +25,8 @@ use std::ptr;
 use std::sync::atomic as plain;
 use std::sync::mpsc;
 
+use capture::Capture;
+pub use capture::Keeper;
 use crossbeam_utils::CachePadded;
 pub use entry::Content;
 pub use locked::{Locked, Plan};
@@ -96,6 +99,8 @@ unsafe impl Sync for Shard {}
 
 #[derive(Default)]
 struct ShardState {
+    /// Only while a snapshot is being taken.
+    capture: Option<Box<Capture>>,
     /// By database, as far as any has been used.
     totals: Vec<Totals>,
     garbage: Batch,

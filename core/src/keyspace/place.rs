@@ -217,6 +217,25 @@ impl<'p> Place<'p, '_> {
     #[inline(always)]
     pub fn open(&mut self) {
         self.locked.open(self.key.shard());
+        if self.is_ahead_of_capture() {
+            self.capture();
+        }
+    }
+
+    #[inline(always)]
+    fn is_ahead_of_capture(&mut self) -> bool {
+        let capture = &self.locked.state(self.key.shard()).capture;
+        capture.as_ref().is_some_and(|capture| capture.is_ahead(self.database, self.key))
+    }
+
+    #[cold]
+    fn capture(&mut self) {
+        if let Some((slot, segment)) = self.slot.filter(|slot| !slot.captured).zip(self.segment())
+            && let Some(capture) = &mut self.locked.state(self.key.shard()).capture
+        {
+            capture.keep(self.database, slot);
+            self.slot = Some(segment.mark(slot, true));
+        }
     }
 
     /// The object, to be changed. Follow up with [`Self::object_changed`].
@@ -298,7 +317,7 @@ impl<'p> Place<'p, '_> {
         let segment = self.segment().expect("the table was made");
         self.slot = Some(match self.slot {
             Some(slot) => segment.store(slot, entry, false),
-            None => segment.insert(self.key.hash, entry, false),
+            None => segment.insert(self.key.hash, entry, false, self.is_ahead_of_capture()),
         });
         // SAFETY: the lock is held, and the view ends here.
         let view = unsafe { View::new(entry) };

@@ -76,6 +76,11 @@ impl Retired {
         Self(directory)
     }
 
+    pub fn directory(&self) -> &Directory {
+        // SAFETY: this is its owner, and readers only read.
+        unsafe { &*self.0 }
+    }
+
     /// # Safety
     /// No reader has the directory.
     unsafe fn into_box(self) -> Box<Directory> {

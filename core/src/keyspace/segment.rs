@@ -25,6 +25,8 @@ const PASSED_ONE: u64 = 1 << 56;
 const PASSED_MAX: u64 = 0xff << 56;
 /// Set in the pointer to an entry that has a deadline, or elements with deadlines.
 const TIMED: usize = 1;
+/// Set in the pointer to an entry that the capture under way has to pass over.
+const CAPTURED: usize = 2;
 
 #[repr(align(64))]
 struct Bucket {
@@ -40,6 +42,7 @@ pub struct Slot<'a> {
     pub entry: Entry<'a>,
     /// Whether the entry may have something that expires.
     pub timed: bool,
+    pub captured: bool,
 }
 
 /// What only the writer uses.
@@ -132,13 +135,14 @@ impl Segment {
     fn slot(&self, bucket: usize, index: usize) -> Option<Slot<'_>> {
         // Acquire pairs with the release in `store`, and makes the entry's plain bytes visible.
         let pointer = self.buckets.get(bucket)?.entries.get(index)?.load(Acquire);
-        let header = NonNull::new(pointer.map_addr(|address| address & !TIMED))?;
+        let header = NonNull::new(pointer.map_addr(|address| address & !(TIMED | CAPTURED)))?;
         // SAFETY: an entry is retired only after it has left its slot, and whoever has `&self` is pinned or has the lock.
         Some(Slot {
             bucket,
             index,
             entry: unsafe { Entry::from_ptr(header) },
             timed: pointer.addr() & TIMED != 0,
+            captured: pointer.addr() & CAPTURED != 0,
         })
     }
 
@@ -185,15 +189,20 @@ impl Segment {
     /// Points a slot at an entry.
     #[inline]
     pub fn store<'a>(&self, slot: Slot<'_>, entry: Entry<'a>, timed: bool) -> Slot<'a> {
-        let pointer = entry.as_ptr().map_addr(|address| address | usize::from(timed));
+        let marks = (usize::from(timed) * TIMED) | (usize::from(slot.captured) * CAPTURED);
+        let pointer = entry.as_ptr().map_addr(|address| address | marks);
         // Release pairs with the acquire in `slot`.
         self.buckets[slot.bucket].entries[slot.index].store(pointer, Release);
-        Slot { bucket: slot.bucket, index: slot.index, entry, timed }
+        Slot { bucket: slot.bucket, index: slot.index, entry, timed, captured: slot.captured }
+    }
+
+    pub fn mark<'a>(&self, slot: Slot<'a>, captured: bool) -> Slot<'a> {
+        self.store(Slot { captured, ..slot }, slot.entry, slot.timed)
     }
 
     /// Adds an entry whose key is not here. The segment is not full.
     #[inline]
-    pub fn insert<'a>(&self, hash: u64, entry: Entry<'a>, timed: bool) -> Slot<'a> {
+    pub fn insert<'a>(&self, hash: u64, entry: Entry<'a>, timed: bool, captured: bool) -> Slot<'a> {
         self.tally.len.store(self.len() + 1, Relaxed);
         let mut bucket = self.home(hash);
         loop {
@@ -202,7 +211,7 @@ impl Segment {
             let index = matches(tags, 0).trailing_zeros() as usize / 8;
             if index < SLOTS {
                 word.store(tags | u64::from(tag(hash)) << (index * 8), Relaxed);
-                return self.store(Slot { bucket, index, entry, timed }, entry, timed);
+                return self.store(Slot { bucket, index, entry, timed, captured }, entry, timed);
             }
             word.store(tags.checked_add(PASSED_ONE).unwrap_or(tags), Relaxed);
             bucket = self.after(bucket);

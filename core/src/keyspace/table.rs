@@ -54,7 +54,7 @@ impl Directory {
             .map(|len| Segment::for_len(len + 1, old.prefix_bits + u32::from(split)))
             .collect();
         for (hash, slot) in entries {
-            parts[half(hash)].insert(hash, slot.entry, slot.timed);
+            parts[half(hash)].insert(hash, slot.entry, slot.timed, slot.captured);
         }
         parts.iter().for_each(|part| part.set_earliest(old.earliest()));
 

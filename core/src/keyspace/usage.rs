@@ -34,6 +34,12 @@ impl Usage {
         }
     }
 
+    /// The stamp that `RESTORE` gives a key.
+    pub fn restored(&self, idle_seconds: Option<u64>, _frequency: Option<u8>) -> u32 {
+        let ticks = idle_seconds.unwrap_or(0).saturating_mul(1000 / TICK_MILLISECONDS);
+        self.fresh().wrapping_sub(ticks.min(1 << 30) as u32)
+    }
+
     pub fn idle_milliseconds(&self, stamp: u32) -> u64 {
         (self.fresh().wrapping_sub(stamp) as i32).max(0) as u64 * TICK_MILLISECONDS
     }

@@ -154,7 +154,6 @@ impl Locked<'_> {
 
     /// Removes every key of a database, in constant time, and returns how many there were.
     pub fn flush(&mut self, database: Database) -> usize {
-        assert!(self.keyspace.reclaimer.owns(self.participant));
         let mut keys = 0;
         for shard in 0..SHARDS {
             let totals = self.shard_totals(database, shard);
@@ -162,12 +161,14 @@ impl Locked<'_> {
                 self.open(shard);
                 let directory = self.keyspace.roots[database][shard].swap(ptr::null_mut(), Relaxed);
                 // SAFETY: it has just left its root.
-                self.keyspace.reclaimer.retire_table(
-                    self.participant,
-                    unsafe { Retired::new(directory) },
-                    totals.bytes,
-                );
-                self.retired = true;
+                let table = unsafe { Retired::new(directory) };
+                let unwanted = match &mut self.state(shard).capture {
+                    Some(capture) => capture.adopt(database, table, totals.bytes),
+                    None => Some(table),
+                };
+                if let Some(table) = unwanted {
+                    self.retire_table(table, totals.bytes);
+                }
                 self.count(
                     database,
                     shard,
@@ -181,6 +182,12 @@ impl Locked<'_> {
         keys
     }
 
+    pub(super) fn retire_table(&mut self, table: Retired, bytes: usize) {
+        assert!(self.keyspace.reclaimer.owns(self.participant));
+        self.keyspace.reclaimer.retire_table(self.participant, table, bytes);
+        self.retired = true;
+    }
+
     pub fn swap(&mut self, first: Database, second: Database) {
         for shard in 0..SHARDS {
             self.reach(shard);
@@ -191,6 +198,9 @@ impl Locked<'_> {
             roots[second][shard].store(moved, Release);
             self.totals_mut(first.max(second), shard);
             self.state(shard).totals.swap(first, second);
+            if let Some(capture) = &mut self.state(shard).capture {
+                capture.swap(first, second);
+            }
         }
     }
 }

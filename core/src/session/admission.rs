@@ -4,7 +4,7 @@
 
 use super::worker::{Outcome, Worker, plan};
 use crate::client::{Client, Modes};
-use crate::commands::{ALLOW_BUSY, Command, NO_MULTI, NOT_QUEUED, RUNS_QUEUE, WHILE_SUBSCRIBED};
+use crate::commands::{ALLOW_BUSY, Command, NO_MULTI, NOT_QUEUED, RUNS_QUEUE, WHILE_SUBSCRIBED, WRITE};
 use crate::engine::Features;
 use crate::reply::Reply;
 use crate::statistics::{Counter, Counters};
@@ -35,6 +35,10 @@ pub fn admit(
     }
     if client.modes.contains(Modes::MULTI) && command.is(NO_MULTI) {
         return Err(Error::new("ERR Command not allowed inside a transaction"));
+    }
+    let writes = command.is(WRITE) || (command.is(RUNS_QUEUE) && client.queue.flags & WRITE != 0);
+    if features.contains(Features::UNWRITABLE) && writes {
+        worker.engine.persistence.refusal().map_or(Ok(()), Err)?;
     }
     if client.modes.contains(Modes::SUBSCRIBED) && !reply.is_resp3() && !command.is(WHILE_SUBSCRIBED) {
         return Err(Error::from_text(format!(

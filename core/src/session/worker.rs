@@ -164,6 +164,21 @@ impl Worker {
         result
     }
 
+    /// Lets commands finish before their writes are on the disk. The door then calls [`Self::sync`] before it passes
+    /// their replies on, so that they share one sync under `appendfsync always`.
+    pub fn defer_syncs(&mut self) {
+        self.workspace.defers_sync = true;
+    }
+
+    /// False if the disk failed, so that the replies since the last call must not be passed on.
+    #[inline]
+    #[must_use]
+    pub fn sync(&mut self) -> bool {
+        let synced = self.workspace.sync(&self.engine);
+        self.workspace.unsynced = 0;
+        synced
+    }
+
     /// Frees the garbage that no reader can have any more.
     pub fn collect(&self) {
         self.participant.collect();

@@ -269,7 +269,7 @@ impl Entries {
     }
 
     /// How many entries had ever been added when `id` was the newest, if the counters can tell.
-    pub(super) fn added_through(&self, id: StreamId) -> Option<u64> {
+    pub fn added_through(&self, id: StreamId) -> Option<u64> {
         let History { last_id, max_deleted_id, entries_added } = self.history;
         if entries_added == 0 || (self.len == 0 && id <= last_id) {
             Some(entries_added)

@@ -1,0 +1,139 @@
+//! `MIGRATE`. As in Redis, the keys stay locked until the target has answered.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::commands::prelude::*;
+use crate::persist::rdb::{ValueRef, payload};
+use crate::reply::{Encoding, Protocol};
+
+const FIRST_OPTION: usize = 6;
+/// Replies are read after this many commands, so that they cannot fill the socket and stall the target.
+const COMMANDS_AT_ONCE: usize = 256;
+
+pub fn keys(arguments: &[&[u8]]) -> Range<usize> {
+    let mut position = FIRST_OPTION;
+    while let Some(argument) = arguments.get(position) {
+        position += match &*Keyword::new(argument) {
+            b"keys" if arguments[3].is_empty() => return position + 1..arguments.len(),
+            b"auth" => 2,
+            b"auth2" => 3,
+            _ => 1,
+        };
+    }
+    3..4
+}
+
+#[derive(Default)]
+struct Options<'a> {
+    copy: bool,
+    replace: bool,
+    credentials: &'a [&'a [u8]],
+    keys: &'a [&'a [u8]],
+}
+
+impl<'a> Options<'a> {
+    fn parse(key: &'a [&'a [u8]], args: &mut Args<'a>) -> Result<Self> {
+        let mut options = Self { keys: key, ..Self::default() };
+        while let Some(keyword) = args.keyword() {
+            match &*keyword {
+                b"copy" => options.copy = true,
+                b"replace" => options.replace = true,
+                b"auth" => options.credentials = args.several(1)?,
+                b"auth2" => options.credentials = args.several(2)?,
+                b"keys" if key[0].is_empty() => options.keys = args.several(args.len())?,
+                b"keys" => {
+                    return Err(Error::new(
+                        "ERR When using MIGRATE KEYS option, the key argument must be set to the empty string",
+                    ));
+                }
+                _ => return Err(Error::SYNTAX),
+            }
+        }
+        Ok(options)
+    }
+}
+
+pub fn migrate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (host, port, key) = (args.bytes()?, args.bytes()?, args.several(1)?);
+    let mut numbers = args.clone();
+    args.several(2)?;
+    let options = Options::parse(key, &mut args)?;
+    let (database, timeout) = (numbers.integer()?, numbers.integer()?);
+    let timeout = Duration::from_millis(if timeout > 0 { timeout as u64 } else { 1000 });
+    let names: Vec<_> = options.keys.iter().copied().filter(|name| cx.view(name).is_some()).collect();
+    if names.is_empty() {
+        return reply.status("NOKEY");
+    }
+
+    let mut target = Target::connect(host, port, timeout)?;
+    // A key must not be sent until the target is known to be in the right database.
+    if !options.credentials.is_empty() {
+        target.call(&[&[&b"AUTH"[..]], options.credentials].concat())?;
+    }
+    target.call(&[b"SELECT", database.to_string().as_bytes()])?;
+
+    let (now, mut refusal) = (cx.now(), None);
+    for names in names.chunks(COMMANDS_AT_ONCE) {
+        let mut sent = Vec::new();
+        for &name in names {
+            let key = cx.open(name);
+            let Some(view) = key.view() else { continue };
+            let life = view.deadline().map_or(0, |deadline| deadline.saturating_sub(now).max(1)).to_string();
+            let command =
+                [b"RESTORE", name, life.as_bytes(), &ValueRef::with(view, payload::dump), b"REPLACE"];
+            target.send(&command[..4 + usize::from(options.replace)])?;
+            sent.push(name);
+        }
+        for name in sent {
+            match target.receive()? {
+                Ok(()) if !options.copy && cx.open(name).delete() => cx.log_as(&[b"DEL", name]),
+                answer => refusal = refusal.or(answer.err()),
+            }
+        }
+    }
+    refusal.map_or_else(|| reply.ok(), Err)
+}
+
+struct Target(BufReader<TcpStream>);
+
+impl Target {
+    fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Result<Self> {
+        let connect = || {
+            let address = (str::from_utf8(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
+            let mut addresses = ToSocketAddrs::to_socket_addrs(&address).ok()?;
+            let stream = addresses.find_map(|address| TcpStream::connect_timeout(&address, timeout).ok())?;
+            stream.set_read_timeout(Some(timeout)).and(stream.set_write_timeout(Some(timeout))).ok()?;
+            stream.set_nodelay(true).ok()?;
+            Some(Self(BufReader::new(stream)))
+        };
+        connect().ok_or(Error::new("IOERR error or timeout connecting to the client"))
+    }
+
+    fn call(&mut self, command: &[&[u8]]) -> Result<()> {
+        self.send(command)?;
+        self.receive()?
+    }
+
+    fn send(&mut self, command: &[&[u8]]) -> Result<()> {
+        let mut request = Reply::new(Encoding::Resp, Protocol::Resp2);
+        request.bulks(command)?;
+        let written = self.0.get_mut().write_all(request.as_bytes());
+        written.or(Err(Error::new("IOERR error or timeout writing to target instance")))
+    }
+
+    /// The outer error is the connection's, and the inner one the target's answer.
+    fn receive(&mut self) -> Result<Result<()>> {
+        let mut line = Vec::new();
+        let read: io::Result<_> = self.0.by_ref().take(4096).read_until(b'\n', &mut line);
+        match (read, line.strip_suffix(b"\r\n")) {
+            (Ok(_), Some([b'+', ..])) => Ok(Ok(())),
+            (Ok(_), Some([b'-', text @ ..])) => {
+                Ok(Err(Error::quoting("ERR Target instance replied with error: ", text, "")))
+            }
+            _ => Err(Error::new("IOERR error or timeout reading to target instance")),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The end of a transaction: logging it, releasing its locks, and telling those who wait for it.
+
+use super::{Context, Workspace};
+use crate::Error;
+use crate::engine::Engine;
+use crate::settings::AppendFsync;
+
+impl Context<'_> {
+    /// Makes the transaction visible and releases its locks. False if the log could not keep it.
+    #[inline(always)]
+    pub fn commit(&mut self) -> bool {
+        if self.changes.has_news {
+            return self.commit_with_news();
+        }
+        if self.is_logging() && !self.changes.workspace.effects.as_bytes().is_empty() {
+            return self.commit_to_log();
+        }
+        self.locked.release();
+        true
+    }
+
+    #[inline(never)]
+    fn commit_to_log(&mut self) -> bool {
+        let logged = self.append_effects();
+        self.locked.release();
+        let workspace = &mut *self.changes.workspace;
+        logged && (workspace.defers_sync || workspace.sync(self.engine))
+    }
+
+    /// The order matters: waiters add to the effects, nobody hears of a change before it is logged, messages are
+    /// posted in the order of the locks, and no thread is woken only to find a lock still held.
+    #[inline(never)]
+    fn commit_with_news(&mut self) -> bool {
+        self.serve_waiters();
+        let logged = self.changes.workspace.effects.as_bytes().is_empty() || self.append_effects();
+        for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
+            self.changes.publish(topic, &channel, &message);
+        }
+        self.locked.release();
+        let workspace = &mut *self.changes.workspace;
+        let kept = logged
+            && ((workspace.defers_sync && workspace.answers.is_empty()) || workspace.sync(self.engine));
+        if !kept {
+            for answer in workspace.answers.iter_mut().filter_map(|claim| claim.answer.as_mut()) {
+                answer.clear();
+                _ = answer.error(&not_kept(self.engine));
+            }
+        }
+        workspace.answers.clear();
+        workspace.to_wake.drain(..).for_each(|client| client.mailbox.wake());
+        self.changes.has_news = false;
+        kept
+    }
+
+    #[inline(always)]
+    fn append_effects(&mut self) -> bool {
+        let workspace = &mut *self.changes.workspace;
+        let journal = self.engine.persistence.journal.get();
+        let position = journal.map_or(Some(0), |journal| journal.append(workspace.effects.as_bytes()));
+        workspace.effects.clear();
+        if self.engine.settings.appendfsync() == AppendFsync::Always {
+            workspace.unsynced = position.unwrap_or(workspace.unsynced);
+        }
+        position.is_some()
+    }
+}
+
+impl Workspace {
+    /// Waits for the disk, if `appendfsync always` asks for that. False if this thread's writes did not reach it.
+    ///
+    /// A failure is not forgotten while syncs are deferred, because earlier replies depend on it too.
+    #[inline]
+    pub fn sync(&mut self, engine: &Engine) -> bool {
+        let sync = |journal: &crate::persist::Journal| journal.sync_through(self.unsynced);
+        let synced = self.unsynced == 0 || engine.persistence.journal.get().is_none_or(sync);
+        if synced || !self.defers_sync {
+            self.unsynced = 0;
+        }
+        synced
+    }
+}
+
+/// The reply to a write that was made in memory, but is not known to be on the disk.
+#[cold]
+pub(super) fn not_kept(engine: &Engine) -> Error {
+    engine.persistence.refusal().unwrap_or(Error::new("MISCONF The write may not have reached the disk"))
+}

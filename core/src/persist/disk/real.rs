@@ -1,0 +1,162 @@
+//! The operating system's files. No call here may raise a signal: the process belongs to the host program.
+#![allow(unsafe_code)]
+
+use std::fs::{self, TryLockError};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::{Access, Disk, File, Mapping};
+
+pub struct RealDisk;
+
+impl Disk for RealDisk {
+    fn create_directory(&self, path: &Path) -> io::Result<()> {
+        let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
+        fs::read_dir(directory)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
+        let write = access == Access::Write;
+        let file = fs::OpenOptions::new().read(true).write(write).create(write).mode(0o600).open(path)?;
+        Ok(Box::new(RealFile(file)))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn sync_directory(&self, path: &Path) -> io::Result<()> {
+        fs::File::open(path)?.sync_all()
+    }
+
+    fn boot_id(&self) -> Option<u64> {
+        fs::read("/proc/sys/kernel/random/boot_id").ok().map(|text| xxhash_rust::xxh3::xxh3_64(&text))
+    }
+}
+
+struct RealFile(fs::File);
+
+impl File for RealFile {
+    fn length(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(buffer, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        check_size_limit(offset + bytes.len() as u64)?;
+        self.0.write_all_at(bytes, offset)
+    }
+
+    fn allocate(&self, range: Range<u64>) -> io::Result<()> {
+        check_size_limit(range.end)?;
+        system::allocate(&self.0, &range).map(drop)
+    }
+
+    fn map(&self, range: Range<u64>) -> io::Result<Option<Mapping>> {
+        check_size_limit(range.end)?;
+        if system::overwrites_in_place(&self.0) && system::allocate(&self.0, &range)? {
+            return Mapping::new(&self.0, range).map(Some);
+        }
+        Ok(None)
+    }
+
+    fn truncate(&self, length: u64) -> io::Result<()> {
+        self.0.set_len(length)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+
+    fn try_lock(&self, shared: bool) -> io::Result<bool> {
+        match if shared { self.0.try_lock_shared() } else { self.0.try_lock() } {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn unlock(&self) -> io::Result<()> {
+        self.0.unlock()
+    }
+}
+
+/// Growing a file past `ulimit -f` raises SIGXFSZ.
+fn check_size_limit(length: u64) -> io::Result<()> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call writes one `rlimit`, through a valid pointer.
+    if unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &raw mut limit) } == 0 && length > limit.rlim_cur {
+        return Err(io::Error::from_raw_os_error(libc::EFBIG));
+    }
+    Ok(())
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::mem::MaybeUninit;
+    use std::ops::Range;
+    use std::os::fd::AsRawFd;
+    use std::{fs, io};
+
+    const XFS: u32 = 0x5846_5342;
+
+    /// False if the file system cannot. `posix_fallocate` would then write zeros, racing with the log's writers.
+    pub fn allocate(file: &fs::File, range: &Range<u64>) -> io::Result<bool> {
+        let (offset, length) = (range.start as libc::off_t, (range.end - range.start) as libc::off_t);
+        // SAFETY: the call takes no pointer, and the descriptor is open.
+        while unsafe { libc::fallocate(file.as_raw_fd(), 0, offset, length) } != 0 {
+            let error = io::Error::last_os_error();
+            match error.kind() {
+                io::ErrorKind::Interrupted => {}
+                _ if error.raw_os_error() == Some(libc::EOPNOTSUPP) => return Ok(false),
+                _ => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+
+    /// A copy-on-write or network file system may find no space for a mapped page in spite of `allocate`, and
+    /// raises SIGBUS.
+    pub fn overwrites_in_place(file: &fs::File) -> bool {
+        let mut status = MaybeUninit::<libc::statfs>::uninit();
+        // SAFETY: the call fills the `statfs` behind a valid pointer, which is read only if it succeeds.
+        let kind = unsafe {
+            (libc::fstatfs(file.as_raw_fd(), status.as_mut_ptr()) == 0)
+                .then(|| status.assume_init().f_type as u32)
+        };
+        let known = [libc::EXT4_SUPER_MAGIC, libc::TMPFS_MAGIC, libc::OVERLAYFS_SUPER_MAGIC];
+        kind.is_some_and(|kind| kind == XFS || known.map(|magic| magic as u32).contains(&kind))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::ops::Range;
+    use std::{fs, io};
+
+    pub fn allocate(_: &fs::File, _: &Range<u64>) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    pub fn overwrites_in_place(_: &fs::File) -> bool {
+        false
+    }
+}

@@ -1,0 +1,104 @@
+//! Puts what was read from a file into a store that nobody uses yet.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::rdb::{self, Invalid, Item, Limits, Record};
+use crate::client::{Client, Modes};
+use crate::effects::Effects;
+use crate::engine::Engine;
+use crate::keyspace::{Database, Participant, Plan};
+use crate::reply::{self, Encoding, Protocol, Reply};
+use crate::script::Policy;
+use crate::session::{Outcome, Worker};
+use crate::settings::Settings;
+use crate::types::set::SetLimits;
+use crate::{Error, commands};
+
+pub fn limits(settings: &Settings) -> Limits {
+    let set = SetLimits { integers: settings.set_max_intset_entries(), packed: settings.set_limits() };
+    Limits { hash: settings.hash_limits(), set, sorted_set: settings.sorted_set_limits() }
+}
+
+/// One thread's means of loading.
+pub struct Loader<'a> {
+    engine: &'a Engine,
+    participant: Participant,
+    worker: Worker,
+    client: Client,
+    reply: Reply,
+}
+
+impl<'a> Loader<'a> {
+    pub fn new(engine: &'a Arc<Engine>) -> Self {
+        let mut client = Client::internal(engine);
+        client.modes.insert(Modes::REPLAYING);
+        let reply = Reply::new(Encoding::Packed, Protocol::Resp3);
+        Self { engine, participant: engine.keyspace.register(), worker: Worker::new(engine), client, reply }
+    }
+
+    pub fn load(&mut self, item: Item) -> rdb::Result<()> {
+        match item {
+            Item::Key(record) => self.insert(record),
+            Item::Library(code) => match self.engine.scripts.load_libraries(&[code], Policy::Append, true) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(Invalid::Unsupported(format!("a library of functions fails: {error}"))),
+            },
+        }
+    }
+
+    fn insert(&mut self, Record { database, key: name, deadline, value }: Record) -> rdb::Result<()> {
+        let keyspace = &self.engine.keyspace;
+        self.check_database(database).map_err(|error| {
+            Invalid::Unsupported(format!("key {:?} cannot be loaded: {error}", String::from_utf8_lossy(name)))
+        })?;
+        let (key, mut locked) = (keyspace.key(name), keyspace.begin(&self.participant));
+        while !locked.acquire(Plan::shard(key.shard()), Duration::from_secs(1)) {}
+        let mut place = locked.place(database, key);
+        if place.view().is_some() {
+            return Err(Invalid::Malformed("a key is repeated"));
+        }
+        place.set(value, deadline);
+        Ok(())
+    }
+
+    fn check_database(&self, database: Database) -> Result<(), Error> {
+        let databases = self.engine.keyspace.databases();
+        if database < databases {
+            return Ok(());
+        }
+        Err(Error::from_text(format!("ERR database {database} is in use, but `databases` is {databases}")))
+    }
+
+    /// Repeats one transaction's effects.
+    pub fn replay(&mut self, mut effects: &[u8]) -> Result<(), Error> {
+        let mut arguments = Vec::new();
+        while !effects.is_empty() {
+            let database = Effects::read(&mut effects, &mut arguments);
+            self.client.database = database.ok_or(Error::new("ERR it does not hold whole commands"))?;
+            self.check_database(self.client.database)?;
+            self.run(&arguments)?;
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self, arguments: &[&[u8]]) -> Result<(), Error> {
+        let command = commands::resolve(arguments)?;
+        // A file is data. It does not get to change settings or reach the network.
+        if command.is(commands::ADMIN) || command.name == "migrate" {
+            return Err(Error::from_text(format!("ERR '{}' has no place in a log", command.name)));
+        }
+        self.reply.clear();
+        loop {
+            match self.worker.start(&mut self.client, command, arguments, &mut self.reply, &mut ()) {
+                Outcome::Done => break,
+                Outcome::Stalled => {}
+                Outcome::Blocked => return Err(Error::new("ERR the command blocks")),
+            }
+        }
+        match self.reply.reader().next() {
+            Some(reply::Item::Error(text)) => Err(Error::from_text(text)),
+            _ => Ok(()),
+        }
+    }
+}
