@@ -9,6 +9,7 @@ use crate::client::Client;
 use crate::context::Context;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Disposal, Plan, SHARDS};
+use crate::operations::Pause;
 use crate::session::Worker;
 
 const TICK: Duration = Duration::from_millis(100);
@@ -86,7 +87,9 @@ impl Chores {
     fn tick(&mut self, started: Option<Instant>) {
         let engine = Arc::clone(self.worker.engine());
         engine.keyspace.usage.set_time(engine.clock.now());
-        if !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING) {
+        if Pause::current(&engine).is_none()
+            && !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING)
+        {
             self.sweep(&engine, started);
             self.serve_owed(&engine);
         }

@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::client::{Channels, Clients, Observers};
 use crate::clock::Clock;
 use crate::keyspace::{Disposal, Keyspace};
+use crate::operations::Operations;
 use crate::persist::Persistence;
 use crate::script::Scripts;
 use crate::settings::{Class, Settings};
@@ -31,8 +32,17 @@ bitflags::bitflags! {
         /// Files are being replayed, so no key may expire.
         const LOADING = 1 << 17;
 
+        /// A client has sent `MONITOR`.
+        const MONITORED = 1 << 8;
+        /// `CLIENT PAUSE` may be in force.
+        const PAUSED = 1 << 9;
+
         /// Those under which every command goes through admission.
-        const GUARDED = Self::UNWRITABLE.bits() | Self::BUSY.bits() | Self::POISONED.bits();
+        const GUARDED = Self::UNWRITABLE.bits()
+            | Self::BUSY.bits()
+            | Self::POISONED.bits()
+            | Self::MONITORED.bits()
+            | Self::PAUSED.bits();
     }
 }
 
@@ -46,6 +56,7 @@ pub struct Engine {
     pub clients: Clients,
     pub persistence: Persistence,
     pub scripts: Scripts,
+    pub operations: Operations,
     pub statistics: Arc<Statistics>,
     pub started: Instant,
 }
@@ -62,6 +73,7 @@ impl Engine {
             clients: Clients::default(),
             persistence: Persistence::default(),
             scripts: Scripts::default(),
+            operations: Operations::default(),
             statistics: Arc::default(),
             started: Instant::now(),
         };

@@ -22,10 +22,14 @@ pub mod hashing;
 #[doc(hidden)]
 pub mod keyspace;
 #[doc(hidden)]
+pub mod operations;
+#[doc(hidden)]
 pub mod persist;
 mod prefetch;
 #[doc(hidden)]
 pub mod reply;
+#[doc(hidden)]
+pub mod resp;
 #[doc(hidden)]
 pub mod script;
 #[doc(hidden)]

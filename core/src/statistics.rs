@@ -1,10 +1,12 @@
 //! Counters that each thread keeps for itself, and that are added up when someone asks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use crate::Error;
 use crate::commands::{self, Command};
 
 #[derive(Clone, Copy)]
@@ -18,6 +20,12 @@ pub enum Counter {
     EvictedKeys,
     Errors,
     EvictedScripts,
+    Connections,
+    RejectedConnections,
+    InputBytes,
+    OutputBytes,
+    InputLimitDisconnections,
+    OutputLimitDisconnections,
     Calls(&'static Command),
     /// Calls that ran and failed.
     Failed(&'static Command),
@@ -25,7 +33,7 @@ pub enum Counter {
     Rejected(&'static Command),
 }
 
-const GENERAL_COUNTERS: usize = 8;
+const GENERAL_COUNTERS: usize = 14;
 const COUNTERS_PER_COMMAND: usize = 3;
 
 impl Counter {
@@ -42,6 +50,12 @@ impl Counter {
             Self::EvictedKeys => 5,
             Self::Errors => 6,
             Self::EvictedScripts => 7,
+            Self::Connections => 8,
+            Self::RejectedConnections => 9,
+            Self::InputBytes => 10,
+            Self::OutputBytes => 11,
+            Self::InputLimitDisconnections => 12,
+            Self::OutputLimitDisconnections => 13,
             Self::Calls(command) => of(command, 0),
             Self::Failed(command) => of(command, 1),
             Self::Rejected(command) => of(command, 2),
@@ -65,6 +79,23 @@ impl Counters {
         let value = &self.values[counter.index()];
         value.store(value.load(Relaxed) + amount, Relaxed);
     }
+
+    /// Counts an error reply, in all and by its code.
+    #[cold]
+    pub fn add_error(&self, error: &Error) {
+        // Scripts can make up codes without end.
+        const MOST_CODES: usize = 128;
+        self.add(Counter::Errors, 1);
+        let is_code = error.code().len() <= 32
+            && error.code().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        let (code, errors) =
+            (if is_code { error.code() } else { "ERR" }, &mut self.statistics.0.lock().errors);
+        if let Some(count) = errors.get_mut(code) {
+            *count += 1;
+        } else if errors.len() < MOST_CODES {
+            errors.insert(code.into(), 1);
+        }
+    }
 }
 
 impl Drop for Counters {
@@ -84,6 +115,11 @@ impl Sums {
         self.0.get(counter.index()).copied().unwrap_or(0)
     }
 
+    /// The calls of all commands.
+    pub fn commands(&self) -> u64 {
+        commands::all().iter().map(|command| self.get(Counter::Calls(command))).sum()
+    }
+
     fn add(&mut self, values: &[AtomicU64]) {
         self.0.resize(values.len(), 0);
         self.0.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.wrapping_add(value.load(Relaxed)));
@@ -98,6 +134,7 @@ struct State {
     live: Vec<Arc<[AtomicU64]>>,
     /// What finished threads counted, less everything before the last reset.
     base: Sums,
+    errors: BTreeMap<String, u64>,
 }
 
 impl Statistics {
@@ -114,9 +151,15 @@ impl Statistics {
         sums
     }
 
+    /// The number of error replies with each code.
+    pub fn errors(&self) -> BTreeMap<String, u64> {
+        self.0.lock().errors.clone()
+    }
+
     /// Starts again from zero. `Changes` goes on, because saving depends on it.
     pub fn reset(&self) {
         let mut state = self.0.lock();
+        state.errors.clear();
         let mut live = Sums::default();
         state.live.iter().for_each(|values| live.add(values));
         let changes = state.base.get(Counter::Changes);

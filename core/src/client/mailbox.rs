@@ -87,6 +87,11 @@ impl Mailbox {
         self.state.lock().closed
     }
 
+    /// Whether the client is a connection, as opposed to a caller that takes packed replies.
+    pub fn speaks_resp(&self) -> bool {
+        self.state.lock().messages.encoding() == Encoding::Resp
+    }
+
     pub fn waiting_bytes(&self) -> usize {
         self.state.lock().messages.len()
     }
@@ -98,7 +103,8 @@ impl Mailbox {
     /// Moves the messages to the end of `reply`. The bell is left as it is.
     pub fn take_messages(&self, reply: &mut Reply) {
         let messages = &mut self.state.lock().messages;
-        if reply.is_empty() && !messages.is_empty() {
+        // A small batch is copied, or each subscriber would end up with one of its door's large buffers.
+        if reply.is_empty() && messages.len() > reply.buffer().capacity() {
             std::mem::swap(reply.buffer(), messages.buffer());
         } else {
             reply.append(messages);

@@ -3,6 +3,7 @@
 mod channels;
 mod mailbox;
 mod observers;
+mod profile;
 mod queue;
 mod waiter;
 
@@ -13,11 +14,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub use channels::{Channels, Subscriptions, Topic};
 pub use mailbox::Mailbox;
 pub use observers::Observers;
+pub use profile::{Activity, Origin, Profile};
 pub use queue::Queue;
 pub use waiter::{Claim, Wait, Waiter};
 
+use crate::Error;
 use crate::engine::Engine;
 use crate::keyspace::Database;
+use crate::operations::Monitors;
 use crate::sync::Mutex;
 use crate::sync::atomic::AtomicBool;
 
@@ -31,8 +35,29 @@ bitflags::bitflags! {
         /// It repeats what a log or a primary did, so it never expires a key itself.
         const REPLAYING = 1 << 2;
 
+        /// It is shown every command.
+        const MONITOR = 1 << 3;
+        /// Its connection closes after the current reply.
+        const CLOSING = 1 << 4;
+        const REPLY_OFF = 1 << 5;
+        const SKIP_THIS_REPLY = 1 << 6;
+        const SKIP_NEXT_REPLY = 1 << 7;
+        /// Its commands do not count as uses of their keys.
+        const NO_TOUCH = 1 << 8;
+        const NO_EVICT = 1 << 9;
+        /// It has yet to authenticate, so its connection takes only small requests.
+        const UNAUTHENTICATED = 1 << 10;
+
+        /// Those under which messages arrive unasked.
+        const LISTENING = Self::SUBSCRIBED.bits() | Self::MONITOR.bits();
+        /// Those that drop replies.
+        const MUTED = Self::REPLY_OFF.bits() | Self::SKIP_THIS_REPLY.bits() | Self::SKIP_NEXT_REPLY.bits();
+        /// Those that a connection has to act on after each command.
+        const DELIVERY = Self::LISTENING.bits() | Self::MUTED.bits() | Self::CLOSING.bits();
+        /// Those that `CLIENT` sets and `RESET` clears.
+        const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits();
         /// Those under which every command goes through admission.
-        const GUARDED = Self::MULTI.bits() | Self::SUBSCRIBED.bits();
+        const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits();
     }
 }
 
@@ -55,6 +80,34 @@ pub struct Handle {
     pub watch_broken: AtomicBool,
     /// The command that it is blocked in.
     pub waiter: Mutex<Option<Arc<Waiter>>>,
+    pub profile: Profile,
+}
+
+impl Handle {
+    pub fn is_blocked(&self) -> bool {
+        self.waiter.lock().as_ref().is_some_and(|waiter| waiter.is_waiting())
+    }
+
+    /// Answers its blocked command as at a timeout, or with `error`. Returns whether there was one to answer.
+    ///
+    /// It never waits for a writer that is serving the command, which may need a lock that the caller holds.
+    pub fn unblock(&self, engine: &Engine, error: Option<&Error>) -> bool {
+        let waiter = self.waiter.lock().clone();
+        waiter.and_then(|waiter| waiter.claim()).map(|claim| claim.cancel(engine, error)).is_some()
+    }
+
+    /// Tells its door to drop it. From now on nothing is popped for it.
+    pub fn disconnect(&self, engine: &Engine) {
+        self.mailbox.close();
+        self.unblock(engine, None);
+    }
+
+    /// The bytes of its state and buffers.
+    pub fn memory(&self) -> usize {
+        let activity = self.profile.activity().clone();
+        let buffers = activity.input_capacity + activity.waiting_output + activity.queued_bytes;
+        size_of::<Self>() + size_of::<Client>() + buffers + self.mailbox.waiting_bytes()
+    }
 }
 
 /// All clients of a store.
@@ -88,8 +141,13 @@ impl Client {
     }
 
     fn unlisted(engine: &Arc<Engine>, id: u64) -> Self {
-        let handle =
-            Handle { id, mailbox: Mailbox::default(), watch_broken: false.into(), waiter: Mutex::default() };
+        let handle = Handle {
+            id,
+            mailbox: Mailbox::default(),
+            watch_broken: false.into(),
+            waiter: Mutex::default(),
+            profile: Profile::default(),
+        };
         Self {
             database: 0,
             modes: Modes::empty(),
@@ -124,6 +182,7 @@ impl Client {
         self.end_transaction();
         self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
         self.modes.remove(Modes::SUBSCRIBED);
+        Monitors::set(self, false);
         self.database = 0;
         let waiter = self.handle.waiter.lock().take();
         if let Some(waiter) = waiter {

@@ -125,13 +125,17 @@ impl Waiter {
         if !matches!(*state, State::Waiting) {
             return false;
         }
-        let mut answer = self.form.like();
-        _ = if let Some(error) = error { answer.error(error) } else { answer.null_array() };
-        *state = State::Answered(answer);
+        *state = State::Answered(self.empty_answer(error));
         drop(state);
         engine.observers.dequeue(&engine.keyspace, self);
         self.client.mailbox.ring();
         true
+    }
+
+    fn empty_answer(&self, error: Option<&Error>) -> Reply {
+        let mut answer = self.form.like();
+        _ = if let Some(error) = error { answer.error(error) } else { answer.null_array() };
+        answer
     }
 
     pub fn take_answer(&self) -> Option<Reply> {
@@ -143,6 +147,14 @@ impl Waiter {
                 None
             }
         }
+    }
+}
+
+impl Claim {
+    /// Answers as at a timeout, or with `error`.
+    pub fn cancel(mut self, engine: &Engine, error: Option<&Error>) {
+        engine.observers.dequeue(&engine.keyspace, &self.waiter);
+        self.answer = Some(self.waiter.empty_answer(error));
     }
 }
 

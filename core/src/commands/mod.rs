@@ -5,11 +5,13 @@
 #![allow(clippy::needless_pass_by_value, clippy::wildcard_imports)]
 
 mod args;
+mod category;
 mod keys;
 mod row;
 mod table;
 
 pub use args::{Args, Keyword, timeout_in_milliseconds, timeout_in_seconds};
+pub use category::CATEGORIES;
 pub use keys::*;
 pub use row::*;
 pub use table::{all, find, resolve};
@@ -34,6 +36,7 @@ pub(crate) mod prelude {
 
 mod array;
 mod bitmap;
+mod connection;
 mod database;
 mod dump;
 mod expire;
@@ -45,6 +48,7 @@ mod list;
 mod persistence;
 mod pubsub;
 mod script;
+mod server;
 mod set;
 mod sort;
 mod sorted_set;
@@ -69,6 +73,12 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Array, array::COMMANDS),
     (Group::Transactions, transaction::COMMANDS),
     (Group::PubSub, pubsub::COMMANDS),
+    (Group::Connection, connection::COMMANDS),
+    (Group::Connection, connection::client::COMMANDS),
+    (Group::Server, server::COMMANDS),
+    (Group::Server, server::config::COMMANDS),
+    (Group::Server, server::introspection::COMMANDS),
+    (Group::Server, server::latency::COMMANDS),
     (Group::Server, database::COMMANDS),
     (Group::Scripting, script::COMMANDS),
     (Group::Scripting, script::FUNCTION_COMMANDS),

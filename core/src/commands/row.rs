@@ -143,6 +143,16 @@ impl Command {
         self
     }
 
+    /// What it does to the keys of a span with the `declared` flags.
+    pub fn access(&self, declared: super::Access) -> super::Access {
+        use super::{ACCESS, RO, RW, UPDATE};
+        match declared {
+            0 if self.is(WRITE) => RW | ACCESS | UPDATE,
+            0 => RO | ACCESS,
+            _ => declared,
+        }
+    }
+
     /// Its place in [`super::all`].
     #[inline(always)]
     pub fn id(&self) -> usize {

@@ -4,7 +4,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
 use crate::client::Modes;
-use crate::statistics::Counter;
 
 const ANY_TIME: Flags = NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
 
@@ -66,7 +65,7 @@ fn run_queue(cx: &mut Context, reply: &mut Reply) -> Result<()> {
     reply.array(queue.len())?;
     queue.for_each(|command, arguments| {
         if let Err(error) = cx.call(command, arguments, reply) {
-            cx.changes.count(Counter::Errors, 1);
+            cx.changes.count_error(&error);
             _ = reply.error(&error);
         }
     });

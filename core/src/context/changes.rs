@@ -107,6 +107,10 @@ impl Changes<'_> {
         self.workspace.counters.add(counter, amount);
     }
 
+    pub fn count_error(&self, error: &crate::Error) {
+        self.workspace.counters.add_error(error);
+    }
+
     /// Whether effects are recorded. Ask before building the arguments for `log_as`.
     #[inline(always)]
     pub fn is_logging(&self) -> bool {

@@ -22,6 +22,7 @@ use crate::clock::Timestamp;
 use crate::commands::{Args, Command, READ_ONLY, WRITE};
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Key, Locked, Participant, Plan};
+use crate::operations::Monitors;
 use crate::reply::Reply;
 use crate::settings::Settings;
 use crate::statistics::Counter;
@@ -129,6 +130,11 @@ impl<'a> Context<'a> {
 
     /// Runs a command inside `EXEC` or a script. Its arity has been checked. On an error nothing is added to `reply`.
     pub fn call(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> Result<()> {
+        if self.changes.features.contains(Features::MONITORED) {
+            // What `EXEC` does not call directly, a script does.
+            let is_from_script = self.nested || !self.client.modes.contains(Modes::MULTI);
+            Monitors::show(self.client, is_from_script, command, arguments);
+        }
         let outer = (self.changes.logging, std::mem::replace(&mut self.nested, true));
         self.changes.count(Counter::Calls(command), 1);
         let result = self.run(command, arguments, reply);
@@ -171,7 +177,7 @@ impl<'a> Context<'a> {
         self.changes.count(Counter::Calls(command), 1);
         let start = reply.len();
         if let Err(error) = self.run(command, arguments, reply) {
-            self.changes.count(Counter::Errors, 1);
+            self.changes.count_error(&error);
             _ = reply.error(&error);
         }
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);

@@ -4,14 +4,19 @@
 
 use super::worker::{Outcome, Worker, plan};
 use crate::client::{Client, Modes};
-use crate::commands::{ALLOW_BUSY, Command, NO_MULTI, NOT_QUEUED, RUNS_QUEUE, WHILE_SUBSCRIBED, WRITE};
+use crate::commands::{
+    ALLOW_BUSY, Command, MAY_REPLICATE, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE, WHILE_SUBSCRIBED, WRITE,
+};
 use crate::engine::Features;
+use crate::operations::Pause;
 use crate::reply::Reply;
 use crate::statistics::{Counter, Counters};
 use crate::{Error, Result};
 
 pub enum Verdict {
     Run,
+    /// Under its locks, and shown to the monitors.
+    RunMonitored,
     Answered(Outcome),
 }
 
@@ -49,13 +54,23 @@ pub fn admit(
     if features.contains(Features::BUSY) && !command.is(ALLOW_BUSY) {
         return Err(worker.engine.scripts.slow.busy_error());
     }
+    if client.modes.contains(Modes::MONITOR) && command.is(READ_ONLY | WRITE | MAY_REPLICATE) {
+        return Err(Error::new("ERR Replica can't interact with the keyspace"));
+    }
+    if let Some(left) = Pause::holds_back(client, command) {
+        // An event loop has other clients to serve, and tries again by itself.
+        if client.handle.profile.origin.get().is_none() {
+            std::thread::sleep(left.min(worker.patience));
+        }
+        return Ok(Verdict::Answered(Outcome::Stalled));
+    }
     if client.modes.contains(Modes::MULTI) && !command.is(NOT_QUEUED) {
         let (plan, _) = plan(&worker.engine, client, command, arguments);
         client.queue.push(command, arguments, plan);
         reply.status("QUEUED")?;
         return Ok(Verdict::Answered(Outcome::Done));
     }
-    Ok(Verdict::Run)
+    Ok(if features.contains(Features::MONITORED) { Verdict::RunMonitored } else { Verdict::Run })
 }
 
 /// A refusal spoils an open transaction, and ends it if it is `EXEC` that is refused.
@@ -66,7 +81,7 @@ pub fn refuse(
     error: &Error,
     reply: &mut Reply,
 ) {
-    counters.add(Counter::Errors, 1);
+    counters.add_error(error);
     command.inspect(|command| counters.add(Counter::Rejected(command), 1));
     client.queue.spoiled = client.modes.contains(Modes::MULTI);
     if command.is_some_and(|command| command.is(RUNS_QUEUE)) {

@@ -101,7 +101,7 @@ impl Worker {
         };
         if let Err(error) = result {
             self.workspace.counters.add(Counter::Failed(command), 1);
-            self.workspace.counters.add(Counter::Errors, 1);
+            self.workspace.counters.add_error(&error);
             reply.truncate(start);
             _ = reply.error(&error);
         }

@@ -181,6 +181,10 @@ impl Session {
         &self.client.handle.mailbox
     }
 
+    pub(crate) fn parts(&mut self) -> (&mut Worker, &mut Client) {
+        (&mut self.worker, &mut self.client)
+    }
+
     /// The client's state.
     pub fn client(&self) -> &Client {
         &self.client

@@ -11,7 +11,9 @@ use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
 use crate::context::{Context, Door, Workspace};
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Key, Participant, Plan};
+use crate::operations::Monitors;
 use crate::reply::Reply;
+use crate::statistics::Counter;
 
 /// What became of a command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +53,11 @@ impl Worker {
     #[inline]
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    #[inline]
+    pub fn count(&self, counter: Counter, amount: u64) {
+        self.workspace.counters.add(counter, amount);
     }
 
     /// Fetches the keys of the next commands, up to 32, so that their cache misses overlap. Until
@@ -113,14 +120,17 @@ impl Worker {
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
+        let mut is_monitored = false;
         if self.is_guarded(client) | !command.takes(arguments.len()) {
             match admission::admit(self, client, command, arguments, reply) {
                 Ok(Verdict::Run) => {}
+                Ok(Verdict::RunMonitored) => is_monitored = true,
                 Ok(Verdict::Answered(outcome)) => return outcome,
                 Err(error) => return self.refuse(client, Some(command), &error, reply),
             }
         }
         if !matches!(command.lock_free, LockFree::Never)
+            && !is_monitored
             && self.read_without_lock(client, command, arguments, reply)
         {
             return Outcome::Done;
@@ -139,7 +149,15 @@ impl Worker {
             cx.locked.release();
             plan.gate = true;
         }
-        if cx.execute(command, arguments, reply) { Outcome::Blocked } else { Outcome::Done }
+        // `EXEC` is shown after its commands, and a script before its own.
+        if is_monitored && !command.is(RUNS_QUEUE) {
+            Monitors::show(cx.client, false, command, arguments);
+        }
+        let is_blocked = cx.execute(command, arguments, reply);
+        if is_monitored && command.is(RUNS_QUEUE) {
+            Monitors::show(cx.client, false, command, arguments);
+        }
+        if is_blocked { Outcome::Blocked } else { Outcome::Done }
     }
 
     /// Whether the client's commands have to go through admission.
@@ -168,6 +186,12 @@ impl Worker {
     /// their replies on, so that they share one sync under `appendfsync always`.
     pub fn defer_syncs(&mut self) {
         self.workspace.defers_sync = true;
+    }
+
+    /// Whether [`Self::sync`] has anything to wait for.
+    #[inline]
+    pub fn has_unsynced(&self) -> bool {
+        self.workspace.unsynced != 0
     }
 
     /// False if the disk failed, so that the replies since the last call must not be passed on.

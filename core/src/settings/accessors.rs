@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::{Class, ClientClass, Id, OutputLimit, SavePoint, Settings, lists};
@@ -175,11 +176,10 @@ impl Settings {
         lists::words(&self.text(id)).iter().map(|word| String::from_utf8_lossy(word).into_owned()).collect()
     }
 
-    /// This takes a lock: keep the answer for as long as [`Settings::version`] stays the same.
+    #[inline]
     pub fn output_limit(&self, class: ClientClass) -> OutputLimit {
-        let mut limits = [OutputLimit::default(); 3];
-        lists::read_output_limits(&self.text(const { Id::of("client-output-buffer-limit") }), &mut limits)
-            .expect("the text was checked when it was set");
-        limits[class as usize]
+        let [hard, soft, soft_seconds] =
+            self.output_limits[class as usize].each_ref().map(|part| part.load(Relaxed));
+        OutputLimit { hard: hard as usize, soft: soft as usize, soft_seconds }
     }
 }

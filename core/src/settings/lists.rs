@@ -42,9 +42,13 @@ pub(super) fn save(text: &[u8], _current: &[u8]) -> Result<Value, String> {
     Ok(Value::of_text(words(text).join(&b' ')))
 }
 
-/// Overwrites the limits of the classes that `text` names.
-pub(super) fn read_output_limits(text: &[u8], limits: &mut [OutputLimit; 3]) -> Result<(), &'static str> {
-    let words = words(text);
+pub(super) const DEFAULT_OUTPUT_LIMITS: [[u64; 3]; 3] =
+    [[0; 3], [256 << 20, 64 << 20, 60], [32 << 20, 8 << 20, 60]];
+
+/// Each text overrides the limits of the classes that it names.
+pub(super) fn read_output_limits(texts: &[&[u8]]) -> Result<[[u64; 3]; 3], &'static str> {
+    let (mut limits, words) =
+        (DEFAULT_OUTPUT_LIMITS, texts.iter().flat_map(|text| words(text)).collect::<Vec<_>>());
     let (rows, []) = words.as_chunks() else {
         return Err("Wrong number of arguments in buffer limit configuration.");
     };
@@ -60,19 +64,14 @@ pub(super) fn read_output_limits(text: &[u8], limits: &mut [OutputLimit; 3]) -> 
         else {
             return Err("Error in hard, soft or soft_seconds setting in buffer limit configuration.");
         };
-        limits[class as usize] =
-            OutputLimit { hard: hard as usize, soft: soft as usize, soft_seconds: seconds as u64 };
+        limits[class as usize] = [hard, soft, seconds].map(i64::cast_unsigned);
     }
-    Ok(())
+    Ok(limits)
 }
 
 pub(super) fn output_limits(text: &[u8], current: &[u8]) -> Result<Value, String> {
-    let mut limits = [OutputLimit::default(); 3];
-    read_output_limits(current, &mut limits)?;
-    read_output_limits(text, &mut limits)?;
-    let rows = ["normal", "slave", "pubsub"].iter().zip(limits);
-    let rows =
-        rows.map(|(class, limit)| format!("{class} {} {} {}", limit.hard, limit.soft, limit.soft_seconds));
+    let rows = ["normal", "slave", "pubsub"].iter().zip(read_output_limits(&[current, text])?);
+    let rows = rows.map(|(class, [hard, soft, seconds])| format!("{class} {hard} {soft} {seconds}"));
     Ok(Value::of_text(rows.collect::<Vec<_>>().join(" ")))
 }
 

@@ -6,8 +6,10 @@
 
 mod accessors;
 mod class;
+mod file;
 mod kind;
 mod lists;
+mod rewrite;
 mod table;
 
 use std::collections::BTreeMap;
@@ -17,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use accessors::{AppendFsync, EvictionPolicy};
 pub use class::Class;
+pub use file::{DirectiveError, Directives};
 pub use kind::{Mutability, Setting};
 pub use lists::{ClientClass, OutputLimit, SavePoint};
 
@@ -78,6 +81,8 @@ pub struct Settings {
     numbers: [AtomicI64; TABLE.len()],
     /// The text of each setting that has been set.
     texts: Mutex<BTreeMap<Id, Vec<u8>>>,
+    /// `client-output-buffer-limit` by class: the hard limit, the soft one and its seconds.
+    output_limits: [[AtomicU64; 3]; 3],
     version: AtomicU64,
 }
 
@@ -86,6 +91,7 @@ impl Default for Settings {
         Self {
             numbers: std::array::from_fn(|index| AtomicI64::new(Id(index).setting().default_number)),
             texts: Mutex::default(),
+            output_limits: lists::DEFAULT_OUTPUT_LIMITS.map(|limit| limit.map(AtomicU64::new)),
             version: AtomicU64::new(0),
         }
     }
@@ -97,6 +103,10 @@ impl Clone for Settings {
         Self {
             numbers: std::array::from_fn(|index| AtomicI64::new(self.number(Id(index)))),
             texts: Mutex::new(texts.clone()),
+            output_limits: self
+                .output_limits
+                .each_ref()
+                .map(|limit| limit.each_ref().map(|part| part.load(Relaxed).into())),
             version: AtomicU64::new(0),
         }
     }
@@ -152,6 +162,14 @@ impl Settings {
         }
         for (id, Value { number, text }) in ids.into_iter().zip(values) {
             self.numbers[id.0].store(number, Relaxed);
+            if id == const { Id::of("client-output-buffer-limit") } {
+                let limits = lists::read_output_limits(&[&text]).expect("the text has been checked");
+                self.output_limits
+                    .as_flattened()
+                    .iter()
+                    .zip(limits.as_flattened())
+                    .for_each(|(own, &new)| own.store(new, Relaxed));
+            }
             texts.insert(id, text);
         }
         self.version.fetch_add(1, Relaxed);

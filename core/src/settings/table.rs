@@ -18,7 +18,6 @@ const NO_ACCESS_CONTROL: &str = "Kermes has no access control";
 const NO_CLUSTER: &str = "Kermes has no cluster mode";
 const NO_EVICTION: &str = "Kermes has no memory limit";
 const NO_REPLICATION: &str = "Kermes has no replication";
-const NO_TLS: &str = "Kermes has no TLS";
 const UNSUPPORTED: &str = "Kermes supports only the default value";
 
 #[rustfmt::skip]
@@ -95,7 +94,7 @@ pub(super) const TABLE: &[Setting] = &[
     choice("enable-module-command", 0, NO_YES_LOCAL).fixed(),
 
     // TLS.
-    integer("tls-port", 0, 0, 65_535).fixed().refused(NO_TLS),
+    integer("tls-port", 0, 0, 65_535).fixed(),
     text("tls-cert-file", ""),
     text("tls-key-file", ""),
     text("tls-ca-cert-file", ""),

@@ -21,6 +21,21 @@ pub fn split_arguments(line: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some(words)
 }
 
+/// `word` in double quotes and printable ASCII, such that [`split_arguments`] reads it back.
+pub fn quoted(word: &[u8]) -> Vec<u8> {
+    let mut text = vec![b'"'];
+    for &byte in word {
+        match byte {
+            b'\'' => text.push(byte),
+            0x07 => text.extend(b"\\a"),
+            0x08 => text.extend(b"\\b"),
+            _ => text.extend(byte.escape_ascii()),
+        }
+    }
+    text.push(b'"');
+    text
+}
+
 /// Adds the quoted bytes to `word`, and gives what follows the closing quote.
 fn unquote<'a>(quote: u8, mut text: &'a [u8], word: &mut Vec<u8>) -> Option<&'a [u8]> {
     loop {

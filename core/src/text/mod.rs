@@ -9,7 +9,7 @@ mod grisu;
 mod integer;
 mod long_double;
 
-pub use arguments::split_arguments;
+pub use arguments::{quoted, split_arguments};
 pub use expression::{Expression, ExpressionError};
 pub use float::{parse_float, parse_float_bound};
 pub use float_text::FloatText;

@@ -1,0 +1,11 @@
+//! The Redis protocol: reading requests, and one connection's state machine. Nothing here does I/O.
+
+mod connection;
+mod output;
+mod pipe;
+mod request;
+mod turn;
+
+pub use connection::{Connection, Status};
+pub use pipe::Pipe;
+pub use turn::{Scratch, Turn};

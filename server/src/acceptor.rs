@@ -1,0 +1,161 @@
+//! The main thread's work: accepting connections, dealing them out to the event loops, and keeping time.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kermes::client::Origin;
+use kermes::engine::Engine;
+use kermes::operations::{Rates, Shutdown, save_if_due};
+use kermes::settings::{Id, Settings};
+use mio::net::{TcpListener, TcpStream};
+use mio::{Events, Interest, Poll, Token};
+use rustls::ServerConnection;
+use socket2::{SockRef, TcpKeepalive};
+
+use crate::control::Control;
+use crate::listener::Listener;
+use crate::peer::Arrival;
+use crate::stream::Stream;
+
+const TICK: Duration = Duration::from_secs(1);
+/// How soon accepting is tried again after it failed, as it does while there is no free descriptor.
+const RETRY: Duration = Duration::from_millis(50);
+/// So many connections are accepted before the thread looks whether it has to stop.
+const AT_ONCE: usize = 256;
+/// So many connections past `maxclients` may wait for their refusal, which over TLS needs a handshake.
+const SPARE_SEATS: usize = 32;
+
+const FULL: &str = "-ERR max number of clients reached\r\n";
+const PROTECTED: &str = "-DENIED Kermes is running in protected mode, because the default user has no password. \
+    It serves only the loopback interface and Unix sockets. Set a password with requirepass, or, on a network that \
+    you trust, set protected-mode to no.\r\n";
+
+pub struct Acceptor<'a> {
+    engine: &'a Arc<Engine>,
+    control: &'a Control,
+    /// Each client holds a clone of the first, and each refused connection one of the second.
+    seats: [Arc<()>; 2],
+    next_thread: usize,
+}
+
+impl<'a> Acceptor<'a> {
+    pub fn new(engine: &'a Arc<Engine>, control: &'a Control) -> Self {
+        Self { engine, control, seats: Default::default(), next_thread: 0 }
+    }
+
+    /// Returns when the server has to stop. The listeners are closed by then.
+    pub fn run(&mut self, mut poll: Poll, mut listeners: Vec<Listener>) -> io::Result<Shutdown> {
+        for listener in &mut listeners {
+            poll.registry().register(listener.source(), Token(0), Interest::READABLE)?;
+        }
+        let (mut events, mut next_tick, mut failure) = (Events::with_capacity(16), Instant::now(), None);
+        loop {
+            if let Some(shutdown) = *self.control.shutdown.lock() {
+                return Ok(shutdown);
+            }
+            let mut timeout = TICK;
+            for listener in &listeners {
+                match (0..AT_ONCE).try_for_each(|_| self.accept(listener)) {
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    Ok(()) => timeout = Duration::ZERO,
+                    Err(error) => (failure, timeout) = (Some(error), timeout.min(RETRY)),
+                }
+            }
+            if Instant::now() >= next_tick {
+                next_tick = Instant::now() + TICK;
+                failure.take().inspect(|error| tracing::warn!("Accepting a client connection: {error}"));
+                self.tick();
+            }
+            poll.poll(&mut events, Some(timeout))
+                .or_else(|error| if error.kind() == ErrorKind::Interrupted { Ok(()) } else { Err(error) })?;
+        }
+    }
+
+    fn tick(&self) {
+        Rates::sample(self.engine);
+        save_if_due(self.engine);
+        // An event loop that sleeps without a limit has to learn that an idle timeout was set.
+        if self.engine.settings.is_on(const { Id::of("timeout") }) {
+            self.control.inboxes.iter().for_each(|inbox| inbox.post(|_| {}));
+        }
+    }
+
+    fn accept(&mut self, listener: &Listener) -> io::Result<()> {
+        let (stream, addresses, is_local) = match listener {
+            Listener::Unix(listener, path) => {
+                let address = format!("{}:0", path.0.display());
+                (Stream::Unix(listener.accept()?.0), [address.clone(), address], true)
+            }
+            Listener::Tcp(tcp) | Listener::Tls(tcp) => {
+                let (socket, addresses) = self.accept_tcp(tcp)?;
+                let tls = self.control.tls.lock().clone().filter(|_| matches!(listener, Listener::Tls(_)));
+                let stream = match tls.map(ServerConnection::new).transpose().map_err(io::Error::other)? {
+                    Some(tls) => Stream::Tls(socket, Box::new(tls)),
+                    None => Stream::Tcp(socket),
+                };
+                (
+                    stream,
+                    addresses.map(|address| address.to_string()),
+                    addresses[0].ip().to_canonical().is_loopback(),
+                )
+            }
+        };
+        let [clients, refused] = self.seats.each_ref().map(|seats| Arc::strong_count(seats) - 1);
+        let refusal = refusal(&self.engine.settings, clients, is_local);
+        let is_unix = matches!(stream, Stream::Unix(_));
+        if refusal.is_some() && refused >= SPARE_SEATS && stream.is_handshaking() {
+            return Ok(());
+        }
+        let (thread, [address, local_address]) = (self.next_thread, addresses);
+        tracing::debug!("Accepted {address}");
+        self.next_thread = (thread + 1) % self.control.inboxes.len();
+        let origin =
+            Origin { address, local_address, descriptor: stream.descriptor(), is_unix, is_local, thread };
+        let seat = Arc::clone(&self.seats[usize::from(refusal.is_some())]);
+        self.control.inboxes[thread]
+            .post(|mail| mail.arrivals.push(Arrival { stream, origin, seat, refusal }));
+        Ok(())
+    }
+
+    /// Gives the peer's address and then the local one.
+    fn accept_tcp(&self, listener: &TcpListener) -> io::Result<(TcpStream, [SocketAddr; 2])> {
+        let (socket, address) = listener.accept()?;
+        // These fail only for a connection that is already gone, which its first read will show.
+        _ = socket.set_nodelay(true);
+        if let seconds @ 1.. = self.engine.settings.number(const { Id::of("tcp-keepalive") }) as u64 {
+            let (silence, interval) =
+                (Duration::from_secs(seconds), Duration::from_secs((seconds / 3).max(1)));
+            _ = SockRef::from(&socket).set_tcp_keepalive(
+                &TcpKeepalive::new().with_time(silence).with_interval(interval).with_retries(3),
+            );
+        }
+        let local_address = socket.local_addr()?;
+        Ok((socket, [address, local_address]))
+    }
+}
+
+/// Why a newcomer cannot join so many `clients`.
+fn refusal(settings: &Settings, clients: usize, is_local: bool) -> Option<&'static str> {
+    let is_protected = settings.is_on(const { Id::of("protected-mode") })
+        && !settings.is_on(const { Id::of("requirepass") });
+    if clients >= settings.maxclients() {
+        Some(FULL)
+    } else {
+        (is_protected && !is_local).then_some(PROTECTED)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{PROTECTED, Settings, refusal};
+
+    #[test]
+    fn protected_mode_refuses_only_other_hosts() {
+        let settings = Settings::default();
+        assert_eq!([true, false].map(|is_local| refusal(&settings, 0, is_local)), [None, Some(PROTECTED)]);
+        settings.set("protected-mode", b"no").unwrap();
+        assert_eq!(refusal(&settings, 0, false), None);
+    }
+}

@@ -1,0 +1,274 @@
+//! One thread's connections, and the order in which they get their turns.
+//!
+//! Sockets are edge-triggered, so what an event says is kept in the connection's slot until a turn has used it. A
+//! script that runs for long calls back into the loop, which then serves the other connections from a
+//! second bench. The connection that is having its turn is out of its slot meanwhile.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kermes::context::Door;
+use kermes::engine::Engine;
+use kermes::resp::Status;
+use kermes::settings::Id;
+use kermes::statistics::Counter;
+use mio::{Events, Interest, Poll, Token};
+use slab::Slab;
+
+use crate::inbox::{Bell, Inbox, Mail};
+use crate::peer::{Arrival, Bench, News, Peer};
+
+const INBOX: Token = Token(usize::MAX);
+
+/// How long the commands of one round may wait for locks before the first is set aside as stalled.
+const PATIENCE: Duration = Duration::from_millis(2);
+/// How soon a stalled command is tried again.
+const RETRY: Duration = Duration::from_millis(1);
+/// How often idle connections are looked for.
+const SWEEP: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+struct Slot {
+    peer: Option<Box<Peer>>,
+    news: News,
+    is_queued: bool,
+    /// Its entry in the timers.
+    deadline: Option<Instant>,
+}
+
+pub struct EventLoop {
+    engine: Arc<Engine>,
+    poll: Poll,
+    events: Events,
+    inbox: Arc<Inbox>,
+    slots: Slab<Slot>,
+    queue: VecDeque<usize>,
+    /// The connections whose replies wait for the disk.
+    held: Vec<usize>,
+    timers: BTreeSet<(Instant, usize)>,
+    next_sweep: Instant,
+    /// The bench for the turns that are given while a script is busy.
+    second_bench: Option<Box<Bench>>,
+    is_stopping: bool,
+}
+
+impl EventLoop {
+    pub fn new(engine: &Arc<Engine>) -> io::Result<Self> {
+        let poll = Poll::new()?;
+        Ok(Self {
+            engine: Arc::clone(engine),
+            inbox: Arc::new(Inbox::new(mio::Waker::new(poll.registry(), INBOX)?)),
+            poll,
+            events: Events::with_capacity(1024),
+            slots: Slab::new(),
+            queue: VecDeque::new(),
+            held: Vec::new(),
+            timers: BTreeSet::new(),
+            next_sweep: Instant::now(),
+            second_bench: None,
+            is_stopping: false,
+        })
+    }
+
+    pub fn inbox(&self) -> Arc<Inbox> {
+        Arc::clone(&self.inbox)
+    }
+
+    /// Serves until it has been told to stop and its connections have finished.
+    pub fn run(mut self) {
+        let mut bench = Bench::new(&self.engine);
+        bench.worker.defer_syncs();
+        while !(self.is_stopping && self.slots.is_empty()) {
+            let timeout = if self.queue.is_empty() && self.inbox.may_sleep() {
+                self.time_to_sleep()
+            } else {
+                Some(Duration::ZERO)
+            };
+            bench.worker.patience = PATIENCE;
+            self.round(timeout, &mut bench);
+            if !self.held.is_empty() {
+                self.release_held(&mut bench);
+            }
+        }
+    }
+
+    fn has_idle_timeout(&self) -> bool {
+        self.engine.settings.is_on(const { Id::of("timeout") })
+    }
+
+    fn time_to_sleep(&self) -> Option<Duration> {
+        let next_timer =
+            self.timers.first().map(|(deadline, _)| deadline.saturating_duration_since(Instant::now()));
+        next_timer.into_iter().chain(self.has_idle_timeout().then_some(SWEEP)).min()
+    }
+
+    /// Gives one turn to each connection that has something to do.
+    fn round(&mut self, timeout: Option<Duration>, bench: &mut Bench) {
+        if let Err(error) = self.poll.poll(&mut self.events, timeout) {
+            assert_eq!(error.kind(), io::ErrorKind::Interrupted, "polling failed: {error}");
+        }
+        for event in &self.events {
+            let Some(slot) = self.slots.get_mut(event.token().0) else { continue };
+            slot.news.has_hung_up |= event.is_read_closed() || event.is_error();
+            slot.news.is_readable |= event.is_readable() || slot.news.has_hung_up;
+            if !std::mem::replace(&mut slot.is_queued, true) {
+                self.queue.push_back(event.token().0);
+            }
+        }
+        if let Some(mail) = self.inbox.take() {
+            self.read_mail(mail, bench);
+        }
+        if !self.timers.is_empty() || self.has_idle_timeout() {
+            self.pass_time(Instant::now());
+        }
+        for _ in 0..self.queue.len() {
+            let Some(index) = self.queue.pop_front() else { break };
+            self.give_turn(index, bench);
+        }
+    }
+
+    fn enqueue(&mut self, index: usize) {
+        if self.slots.get_mut(index).is_some_and(|slot| !std::mem::replace(&mut slot.is_queued, true)) {
+            self.queue.push_back(index);
+        }
+    }
+
+    fn read_mail(&mut self, mail: Mail, bench: &Bench) {
+        for arrival in mail.arrivals {
+            let counter =
+                if arrival.refusal.is_some() { Counter::RejectedConnections } else { Counter::Connections };
+            bench.worker.count(counter, 1);
+            self.adopt(arrival);
+        }
+        for index in mail.rung {
+            if let Some(slot) = self.slots.get_mut(index) {
+                slot.news.has_rung = true;
+                self.enqueue(index);
+            }
+        }
+        if mail.must_stop {
+            self.is_stopping = true;
+            let indexes: Vec<_> = self.slots.iter().map(|(index, _)| index).collect();
+            indexes.into_iter().for_each(|index| self.enqueue(index));
+        }
+    }
+
+    fn adopt(&mut self, arrival: Arrival) {
+        let (mut peer, index) = (Box::new(Peer::new(&self.engine, arrival)), self.slots.vacant_key());
+        if let Err(error) =
+            self.poll.registry().register(peer.stream.source(), Token(index), Interest::READABLE)
+        {
+            return tracing::warn!("Error registering a connection: {error}");
+        }
+        peer.client
+            .handle
+            .mailbox
+            .set_waker(Some(Arc::new(Bell { inbox: self.inbox(), slot: index }).into()));
+        // It may have been killed before it had a waker.
+        let news = News { is_readable: true, has_hung_up: false, has_rung: true };
+        self.slots.insert(Slot { peer: Some(peer), news, ..Slot::default() });
+        self.enqueue(index);
+    }
+
+    fn pass_time(&mut self, now: Instant) {
+        while let Some(&(_, index)) = self.timers.first().filter(|(deadline, _)| *deadline <= now) {
+            self.set_timer(index, None);
+            self.enqueue(index);
+        }
+        if now >= self.next_sweep && self.has_idle_timeout() {
+            self.next_sweep = now + SWEEP;
+            let peers = self.slots.iter().filter_map(|(_, slot)| slot.peer.as_ref());
+            for peer in peers.filter(|peer| peer.connection.has_timed_out(&peer.client, now)) {
+                tracing::debug!("Closing idle client {}", peer.client.handle.id);
+                peer.client.handle.mailbox.close();
+            }
+        }
+    }
+
+    #[inline]
+    fn set_timer(&mut self, index: usize, deadline: Option<Instant>) {
+        let old = std::mem::replace(&mut self.slots[index].deadline, deadline);
+        if old != deadline {
+            old.map(|old| self.timers.remove(&(old, index)));
+            deadline.map(|deadline| self.timers.insert((deadline, index)));
+        }
+    }
+
+    fn give_turn(&mut self, index: usize, bench: &mut Bench) {
+        let Some(slot) = self.slots.get_mut(index) else { return };
+        slot.is_queued = false;
+        let Some(mut peer) = slot.peer.take() else { return };
+        let mut news = slot.news;
+        (slot.news.is_readable, slot.news.has_rung) = (false, false);
+        let is_last_turn = self.is_stopping;
+        if is_last_turn {
+            peer.connection.end_input();
+            news.is_readable = false;
+        }
+        let (was_held, needed_room) = (peer.is_held, peer.needs_room);
+        let is_readable = peer.take_turn(news, bench, self);
+        self.slots[index].news.is_readable |= is_readable;
+        if peer.is_held && !was_held {
+            self.held.push(index);
+        }
+        if self.is_stopping != is_last_turn {
+            self.enqueue(index);
+        }
+        self.put_back(index, peer, needed_room, bench);
+    }
+
+    /// Under `appendfsync always`, all the writes of a round share one sync.
+    fn release_held(&mut self, bench: &mut Bench) {
+        let is_synced = bench.worker.sync();
+        for index in std::mem::take(&mut self.held) {
+            let Some(mut peer) = self.slots.get_mut(index).and_then(|slot| slot.peer.take()) else {
+                continue;
+            };
+            if std::mem::take(&mut peer.is_held) && !is_synced {
+                peer.connection.abort();
+            }
+            let needed_room = peer.needs_room;
+            peer.write(bench);
+            self.put_back(index, peer, needed_room, bench);
+        }
+    }
+
+    /// Arranges the connection's next turn, or drops it.
+    fn put_back(&mut self, index: usize, mut peer: Box<Peer>, needed_room: bool, bench: &mut Bench) {
+        // Asking for room only while it is needed spares an event each time the peer reads.
+        let interest =
+            if peer.needs_room { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
+        let is_lost = peer.needs_room != needed_room
+            && self.poll.registry().reregister(peer.stream.source(), Token(index), interest).is_err();
+        if peer.status == Status::Closed || is_lost {
+            self.set_timer(index, None);
+            self.slots.remove(index);
+            return;
+        }
+        let mut deadline = peer.connection.deadline(&peer.client);
+        if peer.status == Status::Stalled {
+            deadline = Some(Instant::now() + RETRY);
+            bench.worker.patience = Duration::ZERO;
+        }
+        self.set_timer(index, deadline);
+        let slot = &mut self.slots[index];
+        let has_work = slot.news.is_readable || slot.news.has_rung || peer.status == Status::Ready;
+        slot.peer = Some(peer);
+        if has_work {
+            self.enqueue(index);
+        }
+    }
+}
+
+impl Door for EventLoop {
+    fn while_busy(&mut self) -> bool {
+        // The running script holds the gate, so no other can start in here, and this goes only one level deep.
+        let mut bench = self.second_bench.take().unwrap_or_else(|| Box::new(Bench::new(&self.engine)));
+        bench.worker.patience = Duration::ZERO;
+        self.round(Some(Duration::ZERO), &mut bench);
+        self.second_bench = Some(bench);
+        false
+    }
+}

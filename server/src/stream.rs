@@ -1,0 +1,131 @@
+//! One client's socket: TCP, Unix, or TLS over TCP. Nothing here blocks.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+
+use mio::event::Source;
+use mio::net::{TcpStream, UnixStream};
+use rustls::ServerConnection;
+
+/// The most plain text that rustls can hold back from earlier reads: one record.
+const TLS_RECORD: usize = 17 * 1024;
+
+pub enum Stream {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+    Tls(TcpStream, Box<ServerConnection>),
+}
+
+/// What one read brought.
+#[derive(Clone, Copy, Default)]
+pub struct Received {
+    pub length: usize,
+    /// The read filled its buffer. Otherwise the socket is drained, and no second call is needed to learn that.
+    pub may_have_more: bool,
+    pub has_ended: bool,
+}
+
+impl Stream {
+    pub fn source(&mut self) -> &mut dyn Source {
+        match self {
+            Self::Tcp(socket) | Self::Tls(socket, _) => socket,
+            Self::Unix(socket) => socket,
+        }
+    }
+
+    pub fn descriptor(&self) -> RawFd {
+        match self {
+            Self::Tcp(socket) | Self::Tls(socket, _) => socket.as_raw_fd(),
+            Self::Unix(socket) => socket.as_raw_fd(),
+        }
+    }
+
+    /// Makes one system call. An error ends the stream.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8]) -> Received {
+        match self {
+            Self::Tcp(socket) => received(socket.read(buffer), buffer.len()),
+            Self::Unix(socket) => received(socket.read(buffer), buffer.len()),
+            Self::Tls(socket, tls) => {
+                let (plain, cipher) = buffer.split_at_mut(buffer.len().midpoint(TLS_RECORD));
+                let mut received = received(socket.read(cipher), cipher.len());
+                let mut unfilled = &mut plain[..];
+                match decrypt(tls, &cipher[..received.length], &mut unfilled) {
+                    Ok(has_ended) => received.has_ended |= has_ended,
+                    Err(error) => {
+                        tracing::info!("Error on a TLS connection: {error}");
+                        received.has_ended = true;
+                    }
+                }
+                let unfilled = unfilled.len();
+                Received { length: plain.len() - unfilled, ..received }
+            }
+        }
+    }
+
+    /// Takes as many of `bytes` as fit, or fails with `WouldBlock`.
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Tcp(socket) => socket.write(bytes),
+            Self::Unix(socket) => socket.write(bytes),
+            Self::Tls(socket, tls) => {
+                send_records(tls, socket)?;
+                match tls.writer().write(bytes)? {
+                    0 => Err(ErrorKind::WouldBlock.into()),
+                    taken => Ok(taken),
+                }
+            }
+        }
+    }
+
+    /// Sends what TLS holds, or fails with `WouldBlock`.
+    #[inline]
+    pub fn flush(&mut self) -> io::Result<()> {
+        if let Self::Tls(socket, tls) = self { send_records(tls, socket) } else { Ok(()) }
+    }
+
+    pub fn is_handshaking(&self) -> bool {
+        matches!(self, Self::Tls(_, tls) if tls.is_handshaking())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        if let Self::Tls(socket, tls) = self {
+            tls.send_close_notify();
+            _ = send_records(tls, socket);
+        }
+    }
+}
+
+#[inline]
+fn received(result: io::Result<usize>, room: usize) -> Received {
+    match result.map_err(|error| error.kind()) {
+        Ok(length) => Received { length, may_have_more: length == room, has_ended: length == 0 },
+        Err(ErrorKind::WouldBlock) => Received::default(),
+        Err(ErrorKind::Interrupted) => Received { may_have_more: true, ..Received::default() },
+        Err(_) => Received { has_ended: true, ..Received::default() },
+    }
+}
+
+/// Fills the head of `plain` and advances it. Gives whether the peer has closed.
+fn decrypt(tls: &mut ServerConnection, mut cipher: &[u8], plain: &mut &mut [u8]) -> io::Result<bool> {
+    while !cipher.is_empty() {
+        tls.read_tls(&mut cipher)?;
+        let state = tls.process_new_packets().map_err(io::Error::other)?;
+        let room = plain.split_off_mut(..state.plaintext_bytes_to_read()).ok_or(ErrorKind::InvalidData)?;
+        tls.reader().read_exact(room)?;
+        if state.peer_has_closed() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn send_records(tls: &mut ServerConnection, socket: &mut TcpStream) -> io::Result<()> {
+    while tls.wants_write() {
+        tls.write_tls(socket)?;
+    }
+    Ok(())
+}
