@@ -76,16 +76,29 @@ impl LongDouble {
             );
         }
         let (digits, exponent) = significant_digits(self.0.abs());
-        let digits = digits.trim_end_matches('0');
-        let with_point = |whole: usize| match digits.split_at_checked(whole) {
-            Some((whole, fraction)) if !fraction.is_empty() => format!("{sign}{whole}.{fraction}"),
-            _ => format!("{sign}{digits:0<whole$}"),
-        };
-        match exponent {
-            -4..0 => format!("{sign}0.{}{digits}", "0".repeat(!exponent as usize)),
-            0..17 => with_point(exponent as usize + 1),
-            _ => format!("{}e{exponent:+03}", with_point(1)),
-        }
+        lay_out(sign, &digits, exponent)
+    }
+}
+
+/// A double rounded to 17 significant digits, as by C's `%.17g`.
+pub fn significant_text(value: f64) -> String {
+    let text = format!("{:.16e}", value.abs());
+    let Some((mantissa, exponent)) = text.split_once('e') else { return value.to_string() };
+    let sign = if value.is_sign_negative() { "-" } else { "" };
+    lay_out(sign, &mantissa.replace('.', ""), exponent.parse().unwrap_or(0))
+}
+
+/// Places the point or an exponent as `%g` does. `exponent` is the first digit's power of ten.
+fn lay_out(sign: &str, digits: &str, exponent: i32) -> String {
+    let digits = digits.trim_end_matches('0');
+    let with_point = |whole: usize| match digits.split_at_checked(whole) {
+        Some((whole, fraction)) if !fraction.is_empty() => format!("{sign}{whole}.{fraction}"),
+        _ => format!("{sign}{digits:0<whole$}"),
+    };
+    match exponent {
+        -4..0 => format!("{sign}0.{}{digits}", "0".repeat(!exponent as usize)),
+        0..17 => with_point(exponent as usize + 1),
+        _ => format!("{}e{exponent:+03}", with_point(1)),
     }
 }
 
@@ -250,6 +263,13 @@ mod tests {
         ] {
             assert_eq!(parse(text).unwrap().to_significant_text(), printed);
         }
+    }
+
+    #[test]
+    fn doubles_print_to_seventeen_digits_as_in_c() {
+        let values = [0.1, -0.0, 1e17, -2.5e-7, f64::NEG_INFINITY];
+        let texts = ["0.10000000000000001", "-0", "1e+17", "-2.4999999999999999e-07", "-inf"];
+        assert_eq!(values.map(super::significant_text), texts);
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub use float::{parse_float, parse_float_bound};
 pub use float_text::FloatText;
 pub use glob::{glob_matches, glob_matches_ignoring_case};
 pub use integer::{parse_integer, parse_unsigned};
-pub use long_double::LongDouble;
+pub use long_double::{LongDouble, significant_text};
 
 /// C's `isspace`, which unlike `u8::is_ascii_whitespace` includes the vertical tab.
 fn is_space(byte: u8) -> bool {

@@ -1,8 +1,13 @@
 //! Commands that pick out members by name, at random or by a cursor.
 
+use fastrand::Rng;
+
 use super::score_or_null;
 use crate::commands::prelude::*;
-use crate::types::sorted_set::Direction;
+use crate::commands::set::elements::sample::{Population, Sample};
+use crate::commands::set::elements::scan::{Scan, Subject, parse_cursor};
+use crate::text::{FloatText, significant_text};
+use crate::types::sorted_set::{Direction, Entry};
 use crate::types::{Collection, SortedSet};
 
 pub fn zcard(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
@@ -50,4 +55,56 @@ pub fn zrem(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
         set.changed(Class::SORTED_SET, "zrem");
     }
     reply.integer(removed)
+}
+
+impl<'a> Population for &'a SortedSet {
+    type Item = Entry<'a>;
+
+    fn size(self) -> usize {
+        self.len()
+    }
+
+    /// From the highest, as Redis lists a whole set.
+    fn all(self) -> impl Iterator<Item = Entry<'a>> {
+        self.range(0..self.len(), Direction::Descending)
+    }
+
+    fn draw(self, random: &mut Rng) -> Option<Entry<'a>> {
+        Some(self.get(random.usize(..self.len())))
+    }
+
+    fn name<'m>(entry: &'m Entry<'a>) -> &'m [u8] {
+        entry.member
+    }
+}
+
+pub fn zrandmember(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let key = args.bytes()?;
+    if args.is_empty() {
+        let entry = cx.read::<SortedSet>(key)?.and_then(|set| set.draw(&mut Rng::new()));
+        return reply.bulk_or_null(entry.map(|entry| entry.member));
+    }
+    let sample = Sample::parse(args, "withscores", cx.settings())?;
+    let Some(set) = cx.read::<SortedSet>(key)? else { return reply.array(0) };
+    sample.reply(set, reply, |entry, reply| reply.double(entry.score))
+}
+
+pub fn zscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (key, cursor) = (args.bytes()?, parse_cursor(args.bytes()?)?);
+    let Some(set) = cx.read::<SortedSet>(key)? else { return Scan::reply_nothing(reply) };
+    let scan = Scan::parse(args, Subject::Members)?;
+    Scan::reply(reply, |page| {
+        set.scan(cursor, scan.count, |Entry { score, member }| {
+            if !scan.matches(member) {
+                return;
+            }
+            page.push(member);
+            // Redis prints the scores of a large set to 17 digits. For short integers that is the usual text.
+            if set.is_packed() || score.fract() == 0.0 && score.abs() < 1e15 {
+                page.push(FloatText::new(score).as_bytes());
+            } else {
+                page.push(significant_text(score).as_bytes());
+            }
+        })
+    })
 }

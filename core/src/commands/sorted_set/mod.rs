@@ -30,6 +30,8 @@ pub const COMMANDS: &[Command] = &[
     command("zmscore", -3, READ_ONLY | FAST, Keys::FIRST, member::zmscore),
     command("zrank", -3, READ_ONLY | FAST, Keys::FIRST, |cx, args, reply| member::rank(cx, args, reply, Ascending)),
     command("zrevrank", -3, READ_ONLY | FAST, Keys::FIRST, |cx, args, reply| member::rank(cx, args, reply, Descending)),
+    command("zrandmember", -2, READ_ONLY, Keys::FIRST, member::zrandmember),
+    command("zscan", -3, READ_ONLY, Keys::FIRST, member::zscan),
 
     command("zrange", -4, READ_ONLY, Keys::FIRST, |cx, args, reply| range::read(cx, args, reply, None)),
     command("zrevrange", -4, READ_ONLY, Keys::FIRST, |cx, args, reply| range::read(cx, args, reply, Some((By::Rank, Descending)))),
@@ -48,6 +50,8 @@ pub const COMMANDS: &[Command] = &[
     command("zpopmax", -2, WRITE | FAST, Keys::FIRST, |cx, args, reply| pop::pop(cx, args, reply, Descending)).with(POPPED),
     command("bzpopmin", -3, WRITE | BLOCKING | FAST, BEFORE_TIMEOUT, |cx, args, reply| pop::pop_or_block(cx, args, reply, Ascending)),
     command("bzpopmax", -3, WRITE | BLOCKING | FAST, BEFORE_TIMEOUT, |cx, args, reply| pop::pop_or_block(cx, args, reply, Descending)),
+    command("zmpop", -4, WRITE, Keys::counted(1, 1), pop::zmpop).with(POPPED),
+    command("bzmpop", -5, WRITE | BLOCKING, Keys::counted(2, 1), pop::bzmpop).with(POPPED),
 
     command("zunion", -3, READ_ONLY, OPERANDS, |cx, args, reply| algebra::read(cx, args, reply, Union)),
     command("zinter", -3, READ_ONLY, OPERANDS, |cx, args, reply| algebra::read(cx, args, reply, Intersection)),

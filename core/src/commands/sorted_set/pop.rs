@@ -4,6 +4,7 @@
 
 use super::Layout;
 use crate::commands::prelude::*;
+use crate::commands::set::elements::MultiPop;
 use crate::context::Write;
 use crate::types::sorted_set::Direction;
 use crate::types::{Collection, SortedSet};
@@ -57,4 +58,41 @@ pub fn pop_or_block(cx: &mut Context, mut args: Args, reply: &mut Reply, directi
         return Ok(());
     }
     cx.block::<SortedSet>(keys, timeout, reply)
+}
+
+fn parse_end(text: &[u8]) -> Result<Direction> {
+    match &*Keyword::new(text) {
+        b"min" => Ok(Direction::Ascending),
+        b"max" => Ok(Direction::Descending),
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+/// Returns whether any of the keys exists.
+fn pop_from_first(cx: &mut Context, request: &MultiPop<Direction>, reply: &mut Reply) -> Result<bool> {
+    let &MultiPop { keys, end, count } = request;
+    for key in keys {
+        let Some(mut set) = cx.write::<SortedSet>(key)? else { continue };
+        reply.array(2)?;
+        reply.bulk(key)?;
+        write_first(&set, end, count, Layout::Pairs, reply)?;
+        discard(&mut set, end, count);
+        set.log_as(&[name_of(end).as_bytes(), key, itoa::Buffer::new().format(count).as_bytes()]);
+        return Ok(true);
+    }
+    Ok(false)
+}
+
+pub fn zmpop(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    if pop_from_first(cx, &MultiPop::parse(args, parse_end)?, reply)? { Ok(()) } else { reply.null_array() }
+}
+
+pub fn bzmpop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    let (timeout, request) = (args.bytes()?, MultiPop::parse(args, parse_end)?);
+    let timeout = timeout_in_seconds(timeout, cx.now())?;
+    if pop_from_first(cx, &request, reply)? {
+        Ok(())
+    } else {
+        cx.block::<SortedSet>(request.keys, timeout, reply)
+    }
 }
