@@ -87,11 +87,6 @@ impl Cache {
         self.source_bytes
     }
 
-    #[cfg(test)]
-    pub fn lua(&mut self) -> &mut Lua {
-        &mut self.lua
-    }
-
     #[inline]
     pub fn find(&self, digest: &Digest) -> Option<Cached> {
         self.by_digest.get(digest).copied().map(Cached)
@@ -179,4 +174,60 @@ fn start(stack: &mut Stack, globals: Globals, function: Anchor, parameters: Para
     }
     stack.push_anchored(function)?;
     stack.run(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reply::{Encoding, Protocol};
+
+    fn run(cache: &mut Cache, source: &str, host: &mut dyn Host) -> Result<()> {
+        let (script, parameters) = (cache.add(source.as_bytes())?, Parameters { keys: &[], arguments: &[] });
+        cache.run(script, parameters, host, &mut Reply::new(Encoding::Packed, Protocol::Resp2))
+    }
+
+    #[test]
+    fn every_way_to_grow_meets_the_memory_limit_and_the_memory_comes_back() {
+        let mut cache = Cache::default();
+        cache.lua.lower_memory_limit(1 << 20);
+        let shared = "local t = {string.rep('x', 1000)} for i = 1, 15 do t = {t, t, t} end";
+        for source in [
+            "return string.rep('x', 1e7)",
+            "local s = 'x' while true do s = s .. s end",
+            "local t = {} for i = 1, 1e9 do t[i] = {} end",
+            "local t = {} for i = 1, 1e9 do t[i] = coroutine.create(function() end) end",
+            "return cjson.decode('[' .. string.rep('{},', 50000) .. '1]')",
+            "return cmsgpack.unpack('\\221\\255\\255\\255\\255' .. string.rep('\\128', 100000))",
+            "return load(function() return string.rep(' ', 1000) end)",
+            &format!("{shared} return cjson.encode(t)"),
+            &format!("{shared} return cmsgpack.pack(t)"),
+        ] {
+            let error = run(&mut cache, source, &mut Idle).expect_err(source);
+            assert!(error.to_string().ends_with("not enough memory"), "{source}: {error}");
+            assert!(cache.interpreter_bytes() <= 1 << 19, "{source}");
+        }
+        run(&mut cache, "assert(not pcall(string.rep, 'x', 1e7))", &mut Idle).unwrap();
+    }
+
+    #[test]
+    fn garbage_does_not_count_against_the_memory_limit() {
+        let mut cache = Cache::default();
+        cache.lua.lower_memory_limit(1 << 20);
+        run(&mut cache, "local s = string.rep('x', 1e5) for i = 1, 100 do local t = s .. i end", &mut Idle)
+            .unwrap();
+    }
+
+    #[test]
+    fn a_panic_passes_around_lua_and_leaves_the_interpreter_usable() {
+        struct Panicking;
+        impl Host for Panicking {
+            fn protocol(&self) -> Protocol {
+                panic!("on purpose")
+            }
+        }
+        let mut cache = Cache::default();
+        let script = || run(&mut cache, "while true do pcall(redis.call, 'PING') end", &mut Panicking);
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(script)).is_err());
+        run(&mut cache, "for i = 1, 100000 do end", &mut Idle).unwrap();
+    }
 }

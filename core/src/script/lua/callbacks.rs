@@ -48,11 +48,17 @@ pub(super) unsafe fn set_hook(state: *mut ffi::lua_State, interval: c_int) {
 }
 
 unsafe extern "C-unwind" fn hook(state: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
+    let attend = |stack: &mut Stack| {
+        stack.shared().collect_if_due();
+        stack.poll().map(|()| Done::Values(0))
+    };
     // SAFETY: Lua gives a hook the same free slots as a C function.
     unsafe {
-        if let Exit::Stop = run(state, |stack| stack.poll().map(|()| Done::Values(0))) {
+        if let Exit::Stop = run(state, attend) {
             stop(state);
         }
+        // The allocator shortens the interval when a collection is due.
+        set_hook(state, POLL_INTERVAL);
     }
 }
 

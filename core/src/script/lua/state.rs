@@ -16,7 +16,7 @@ use crate::script::Host;
 /// "table overflow", so raw table access cannot fail.
 const MEMORY_LIMIT: usize = 1 << 30;
 
-/// How much garbage a finished script may leave behind, beyond the size of what is live.
+/// How much garbage may pile up, beyond the size of what is live.
 const GARBAGE_ALLOWANCE: usize = 4 << 20;
 
 /// Every Lua object is made of pointers and doubles.
@@ -26,7 +26,11 @@ const ALIGNMENT: usize = 8;
 #[derive(Default)]
 pub(super) struct Shared {
     pub used: Cell<usize>,
-    pub limit: Cell<usize>,
+    limit: Cell<usize>,
+    /// The use at which a full collection is due. It is never above the limit.
+    collect_at: Cell<usize>,
+    /// The main coroutine, once it exists.
+    main: Cell<*mut ffi::lua_State>,
     /// Whether Lua's C code is the innermost frame, so that an allocation may fail.
     pub in_lua: Cell<bool>,
     /// Set for the length of [`Lua::enter`], and taken out while it is borrowed.
@@ -42,13 +46,40 @@ impl Shared {
     pub fn has_room_for(&self, bytes: usize) -> bool {
         self.used.get().saturating_add(bytes) <= self.limit.get()
     }
+
+    /// Lua's own collector takes a small step for each object, however large, and none while it is idle. That
+    /// would let garbage count against the limit, and stay after its script.
+    #[inline]
+    pub fn collect_if_due(&self) {
+        if self.used.get() > self.collect_at.get() {
+            assert!(!self.in_lua.get(), "the collector must not be refused memory");
+            // SAFETY: `Lua::new` has set `main`, and with no finalisers and no refusals a collection cannot raise.
+            unsafe { ffi::lua_gc(self.main.get(), ffi::LUA_GCCOLLECT, 0) };
+            self.plan_collection();
+        }
+    }
+
+    fn plan_collection(&self) {
+        let (live, limit) = (self.used.get(), self.limit.get());
+        self.collect_at.set((2 * live + GARBAGE_ALLOWANCE).min(live.midpoint(limit)).min(limit));
+    }
+
+    /// Whether an allocation that makes a collection due may go ahead.
+    #[cold]
+    fn allows(&self, bytes: usize) -> bool {
+        if !self.main.get().is_null() && self.in_lua.get() {
+            // SAFETY: setting the hook only stores a few fields, so it may happen in the middle of anything.
+            unsafe { callbacks::set_hook(self.main.get(), 1) };
+        }
+        !self.in_lua.get() || self.has_room_for(bytes)
+    }
 }
 
 pub struct Lua {
     state: *mut ffi::lua_State,
     shared: NonNull<Shared>,
-    /// The bytes in use after the last full collection.
-    settled: usize,
+    /// `collect_at` as it was when the last script ended.
+    settled_collect_at: usize,
 }
 
 // SAFETY: the interpreter has no tie to a thread, and `Lua` owns it and `Shared` alone. The host pointer is
@@ -73,7 +104,11 @@ impl Lua {
             callbacks::install(state);
             state
         };
-        Self { state, shared, settled: 0 }
+        let mut lua = Self { state, shared, settled_collect_at: 0 };
+        lua.shared().main.set(state);
+        lua.shared().plan_collection();
+        lua.settled_collect_at = lua.shared().collect_at.get();
+        lua
     }
 
     fn shared(&self) -> &Shared {
@@ -88,6 +123,7 @@ impl Lua {
     #[cfg(test)]
     pub fn lower_memory_limit(&mut self, bytes: usize) {
         self.shared().limit.set(bytes.min(MEMORY_LIMIT));
+        self.shared().plan_collection();
     }
 
     /// Gives `work` an empty stack. Scripts that it calls reach `host`.
@@ -116,13 +152,14 @@ impl Lua {
             if self.shared().stopped.replace(false) {
                 callbacks::set_hook(self.state, callbacks::POLL_INTERVAL);
             }
-            // Lua collects only as it allocates, so an idle interpreter would keep a large script's garbage.
-            let used = self.used_memory();
-            if used > 2 * self.settled + GARBAGE_ALLOWANCE || used > self.shared().limit.get() / 2 {
-                ffi::lua_gc(self.state, ffi::LUA_GCCOLLECT, 0);
-                self.settled = self.used_memory();
-            }
         }
+        // What was live at a collection in the middle of the script is mostly garbage now.
+        let shared = self.shared();
+        if shared.collect_at.get() != self.settled_collect_at {
+            shared.collect_at.set(0);
+        }
+        shared.collect_if_due();
+        self.settled_collect_at = shared.collect_at.get();
     }
 }
 
@@ -146,7 +183,10 @@ unsafe extern "C" fn allocate(
     // allocated, and zero with a null block. A size is either within the limit or was checked by `Stack`.
     unsafe {
         let shared = &*shared.cast::<Shared>();
-        if new > old && !shared.has_room_for(new - old) && shared.in_lua.get() {
+        if new > old
+            && shared.used.get().saturating_add(new - old) > shared.collect_at.get()
+            && !shared.allows(new - old)
+        {
             return ptr::null_mut();
         }
         let layout = |size| Layout::from_size_align_unchecked(size, ALIGNMENT);

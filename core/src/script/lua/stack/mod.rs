@@ -4,22 +4,20 @@
 //! so their strings can be borrowed for the whole call.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_void};
+mod calls;
+mod tables;
+
+use std::ffi::c_void;
 use std::ptr;
 
 use mlua_sys as ffi;
 
-use super::callbacks::{self, CAPTURED, ERROR_HANDLER};
+use super::callbacks::{self, CAPTURED};
 use super::state::Shared;
-use super::{Error, Location, Native, Result, Slot, Value};
-use crate::script::Host;
+use super::{Error, Native, Result, Slot, Value};
 
 /// How much of the thread's own stack a script may use, through nested calls and nested data.
 const NATIVE_STACK_LIMIT: usize = 1 << 20;
-
-/// The bytes of a table's array slot and of its hash node.
-const ITEM_BYTES: usize = 16;
-const FIELD_BYTES: usize = 40;
 
 /// A value kept alive in the interpreter's registry until it is [released](Stack::release).
 #[derive(Clone, Copy)]
@@ -216,15 +214,6 @@ impl<'a> Stack<'a> {
         unsafe { ffi::lua_replace(self.state, ffi::LUA_GLOBALSINDEX) };
     }
 
-    #[inline]
-    pub fn push_table(&mut self, items: usize, fields: usize) -> Result<Slot> {
-        self.afford(items.saturating_mul(ITEM_BYTES).saturating_add(fields.saturating_mul(FIELD_BYTES)))?;
-        let slot = self.claim()?;
-        // SAFETY: a slot is claimed, and sizes within the memory limit cannot overflow a table.
-        unsafe { ffi::lua_createtable(self.state, items as i32, fields as i32) };
-        Ok(slot)
-    }
-
     /// Pushes `function`, which captures the value in `captured`.
     pub fn push_closure(&mut self, function: Native, captured: Slot) -> Result<Slot> {
         let slot = self.claim()?;
@@ -274,113 +263,6 @@ impl<'a> Stack<'a> {
         self.pop(self.top - slot);
     }
 
-    #[inline]
-    fn expect_table(&self, slot: Slot) {
-        assert!(self.kind(slot) == ffi::LUA_TTABLE, "raw access needs a table");
-    }
-
-    pub fn length(&self, table: Slot) -> usize {
-        self.expect_table(table);
-        // SAFETY: the slot holds a table.
-        unsafe { ffi::lua_objlen(self.state, table) }
-    }
-
-    #[inline]
-    pub fn push_item(&mut self, table: Slot, index: i32) -> Result<Slot> {
-        self.expect_table(table);
-        let slot = self.claim()?;
-        // SAFETY: a slot is claimed, and `table` holds a table.
-        unsafe { ffi::lua_rawgeti_(self.state, table, index) };
-        Ok(slot)
-    }
-
-    pub fn push_field(&mut self, table: Slot, name: &str) -> Result<Slot> {
-        self.expect_table(table);
-        let slot = self.push(Value::String(name.as_bytes()))?;
-        // SAFETY: `table` holds a table; the value replaces the key.
-        unsafe { ffi::lua_rawget_(self.state, table) };
-        Ok(slot)
-    }
-
-    /// Pops a value into `table[index]`.
-    #[inline]
-    pub fn set_item(&mut self, table: Slot, index: i32) -> Result<()> {
-        self.consume(1);
-        self.expect_table(table);
-        // SAFETY: `table` holds a table, below the value.
-        unsafe { ffi::lua_rawseti_(self.state, table, index) };
-        self.afford(0)
-    }
-
-    /// Pops a value into `table[name]`.
-    pub fn set_field(&mut self, table: Slot, name: &str) -> Result<()> {
-        self.push(Value::String(name.as_bytes()))?;
-        self.consume(2);
-        self.expect_table(table);
-        // SAFETY: `table` holds a table, below the value and the key, which change places.
-        unsafe {
-            ffi::lua_insert(self.state, -2);
-            ffi::lua_rawset(self.state, table);
-        }
-        self.afford(0)
-    }
-
-    /// Pops a value and the key below it into `table`.
-    pub fn set_pair(&mut self, table: Slot) -> Result<()> {
-        match self.get(self.top - 1) {
-            Value::Nil => return Err(Error::Plain("table index is nil")),
-            Value::Number(number) if number.is_nan() => return Err(Error::Plain("table index is NaN")),
-            _ => self.consume(2),
-        }
-        self.expect_table(table);
-        // SAFETY: `table` holds a table, below a valid key and its value.
-        unsafe { ffi::lua_rawset(self.state, table) };
-        self.afford(0)
-    }
-
-    /// Shows `visit` the slots of a copy of each key and of its value. It must not add to the table.
-    pub fn for_each_pair(
-        &mut self,
-        table: Slot,
-        visit: &mut dyn FnMut(&mut Self, Slot, Slot) -> Result<()>,
-    ) -> Result<()> {
-        self.expect_table(table);
-        self.reserve(3)?;
-        let cursor = self.push(Value::Nil)?;
-        // SAFETY: there is room for a pair. `visit` works on a copy, so the cursor is still a key of the table,
-        // which is all that `lua_next` could complain about.
-        while unsafe { ffi::lua_next(self.state, table) } != 0 {
-            self.top += 1;
-            let key = self.push_copy(cursor)?;
-            visit(self, key, cursor + 1)?;
-            self.pop_from(cursor + 1);
-        }
-        self.top -= 1;
-        Ok(())
-    }
-
-    /// Pushes the metatable of the value in `slot`, if it has one.
-    #[inline]
-    pub fn push_metatable(&mut self, slot: Slot) -> Result<Option<Slot>> {
-        let exists = self.kind(slot) != ffi::LUA_TNONE;
-        let metatable = self.claim()?;
-        // SAFETY: a slot is claimed, and `slot` exists.
-        if exists && unsafe { ffi::lua_getmetatable(self.state, slot) } != 0 {
-            return Ok(Some(metatable));
-        }
-        self.top -= 1;
-        Ok(None)
-    }
-
-    /// Pops a table, which becomes the metatable of `table`.
-    pub fn set_metatable(&mut self, table: Slot) {
-        self.expect_table(self.top);
-        self.consume(1);
-        self.expect_table(table);
-        // SAFETY: both are tables.
-        unsafe { ffi::lua_setmetatable(self.state, table) };
-    }
-
     /// Pops a value into the registry.
     pub fn anchor(&mut self) -> Anchor {
         self.consume(1);
@@ -399,118 +281,5 @@ impl<'a> Stack<'a> {
     pub fn release(&mut self, anchor: Anchor) {
         // SAFETY: the spare slots cover what `luaL_unref` pushes.
         unsafe { ffi::luaL_unref(self.state, ffi::LUA_REGISTRYINDEX, anchor.0) };
-    }
-
-    /// Compiles source text, never bytecode, and pushes the function. [`Error::Thrown`] leaves the message instead.
-    pub fn compile(&mut self, source: &[u8], name: &[u8]) -> Result<Slot> {
-        // Lua takes a chunk that opens with this byte for bytecode. After a space it is a syntax error.
-        if source.first() == Some(&0x1b) {
-            return self.compile(&[b" ", source].concat(), name);
-        }
-        // The parser of Lua 5.1.5 does not protect the chunk's name from the collector (CVE-2025-49844). Strings
-        // are interned, so the copy on the stack is that very string; and the collector rests during the parse.
-        let slot = self.push(Value::String(name.split(|&byte| byte == 0).next().unwrap_or_default()))?;
-        self.claim()?;
-        // SAFETY: a slot is claimed for the result. Loading is protected, and Lua ends its strings with a NUL.
-        let status = unsafe {
-            let name = ffi::lua_tostring(self.state, slot);
-            ffi::lua_gc(self.state, ffi::LUA_GCSTOP, 0);
-            self.shared.in_lua.set(true);
-            let status = ffi::luaL_loadbuffer(self.state, source.as_ptr().cast(), source.len(), name);
-            self.shared.in_lua.set(false);
-            ffi::lua_gc(self.state, ffi::LUA_GCRESTART, 0);
-            status
-        };
-        self.settle_at(slot);
-        if status == 0 { Ok(slot) } else { Err(Error::Thrown) }
-    }
-
-    /// Calls the function below the top `arguments` values, and leaves its first result in their place.
-    /// [`Error::Thrown`] leaves the error there instead.
-    pub fn call(&mut self, arguments: Slot) -> Result<Slot> {
-        self.protected_call(arguments, 0)
-    }
-
-    /// As [`Self::call`], from the stack that [`super::Lua::enter`] gives. [`Self::take_failure`] then tells
-    /// where the script failed.
-    #[inline]
-    pub fn run(&mut self, arguments: Slot) -> Result<Slot> {
-        let outcome = self.protected_call(arguments, ERROR_HANDLER.min(self.arguments));
-        if let Some(panic) = self.shared.panic.take() {
-            self.shared.stopped.set(false);
-            std::panic::resume_unwind(panic);
-        }
-        outcome
-    }
-
-    #[inline]
-    fn protected_call(&mut self, arguments: Slot, handler: Slot) -> Result<Slot> {
-        assert!(arguments >= 0, "a count is not negative");
-        self.consume(arguments + 1);
-        self.shared.in_lua.set(true);
-        // SAFETY: the function and its arguments are on top, and one value replaces them. An error lands inside
-        // `lua_pcall`.
-        let status = unsafe { ffi::lua_pcall(self.state, arguments, 1, handler) };
-        self.shared.in_lua.set(false);
-        self.top += 1;
-        match status {
-            _ if self.shared.stopped.get() => Err(Error::Stopped),
-            0 => Ok(self.top),
-            ffi::LUA_ERRMEM => Err(Error::OutOfMemory),
-            _ => Err(Error::Thrown),
-        }
-    }
-
-    pub fn take_failure(&mut self) -> Option<Location> {
-        self.shared.failure.take()
-    }
-
-    fn blank_frame() -> ffi::lua_Debug {
-        // SAFETY: it is a C struct of integers and pointers.
-        unsafe { std::mem::zeroed() }
-    }
-
-    /// Remembers the line that runs at `level`, or its caller's if that is a C function.
-    #[cold]
-    pub(super) fn record_failure(&self, level: i32) {
-        let mut frame = Self::blank_frame();
-        for level in [level, level + 1] {
-            // SAFETY: `lua_getinfo` gets a frame that `lua_getstack` filled, and gives NUL-terminated strings.
-            unsafe {
-                if ffi::lua_getstack(self.state, level, &raw mut frame) == 0 {
-                    return;
-                }
-                ffi::lua_getinfo(self.state, c"Sl".as_ptr(), &raw mut frame);
-                let source = CStr::from_ptr(frame.source).to_bytes().to_vec();
-                self.shared.failure.set(Some(Location { source, line: frame.currentline }));
-                if CStr::from_ptr(frame.what) != c"C" {
-                    return;
-                }
-            }
-        }
-    }
-
-    /// Lends the host to `work`, unless the script has been stopped.
-    #[inline]
-    pub fn with_host<T>(&mut self, work: impl FnOnce(&mut Self, &mut dyn Host) -> Result<T>) -> Result<T> {
-        if self.shared.stopped.get() {
-            return Err(Error::Stopped);
-        }
-        let mut host = self.shared.host.take().expect("the host is lent once at a time");
-        // SAFETY: `Lua::enter` borrows the host for longer than any stack lives, and the pointer is out of its
-        // cell, so this is the only reference.
-        let outcome = work(self, unsafe { host.as_mut() });
-        self.shared.host.set(Some(host));
-        outcome
-    }
-
-    /// Asks the host whether the script may go on.
-    pub fn poll(&mut self) -> Result<()> {
-        if self.with_host(|_, host| Ok(host.may_continue()))? {
-            return Ok(());
-        }
-        self.shared.stopped.set(true);
-        self.record_failure(0);
-        Err(Error::Stopped)
     }
 }
