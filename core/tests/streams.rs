@@ -31,7 +31,11 @@ fn answer(session: &mut Session) -> Option<String> {
 fn one_pending() -> (Store, Session) {
     let store = Store::new();
     let mut session = store.session();
-    for line in ["XADD jobs 1 task a", "XGROUP CREATE jobs workers 0", "XREADGROUP GROUP workers first STREAMS jobs >"] {
+    for line in [
+        "XADD jobs 1 task a",
+        "XGROUP CREATE jobs workers 0",
+        "XREADGROUP GROUP workers first STREAMS jobs >",
+    ] {
         call(&mut session, line);
     }
     (store, session)

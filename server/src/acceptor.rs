@@ -1,7 +1,7 @@
 //! The main thread's work: accepting connections, dealing them out to the event loops, and keeping time.
 
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -83,10 +83,10 @@ impl<'a> Acceptor<'a> {
     }
 
     fn accept(&mut self, listener: &Listener) -> io::Result<()> {
-        let (stream, addresses, is_local) = match listener {
+        let (stream, addresses, peer) = match listener {
             Listener::Unix(listener, path) => {
                 let address = format!("{}:0", path.0.display());
-                (Stream::Unix(listener.accept()?.0), [address.clone(), address], true)
+                (Stream::Unix(listener.accept()?.0), [address.clone(), address], None)
             }
             Listener::Tcp(tcp) | Listener::Tls(tcp) => {
                 let (socket, addresses) = self.accept_tcp(tcp)?;
@@ -95,16 +95,17 @@ impl<'a> Acceptor<'a> {
                     Some(tls) => Stream::Tls(socket, Box::new(tls)),
                     None => Stream::Tcp(socket),
                 };
-                (
-                    stream,
-                    addresses.map(|address| address.to_string()),
-                    addresses[0].ip().to_canonical().is_loopback(),
-                )
+                (stream, addresses.map(|address| address.to_string()), Some(addresses[0].ip()))
             }
         };
         let [clients, refused] = self.seats.each_ref().map(|seats| Arc::strong_count(seats) - 1);
-        let refusal = refusal(&self.engine.settings, clients, is_local);
-        let is_unix = matches!(stream, Stream::Unix(_));
+        let settings = &self.engine.settings;
+        let refusal = if clients >= settings.maxclients() {
+            Some(FULL)
+        } else {
+            peer.filter(|&peer| is_protected(settings, peer)).map(|_| PROTECTED)
+        };
+        let (is_unix, is_local) = (peer.is_none(), peer.is_none_or(is_local));
         if refusal.is_some() && refused >= SPARE_SEATS && stream.is_handshaking() {
             return Ok(());
         }
@@ -136,26 +137,30 @@ impl<'a> Acceptor<'a> {
     }
 }
 
-/// Why a newcomer cannot join so many `clients`.
-fn refusal(settings: &Settings, clients: usize, is_local: bool) -> Option<&'static str> {
-    let is_protected = settings.is_on(const { Id::of("protected-mode") })
-        && !settings.is_on(const { Id::of("requirepass") });
-    if clients >= settings.maxclients() {
-        Some(FULL)
-    } else {
-        (is_protected && !is_local).then_some(PROTECTED)
-    }
+/// Whether protected mode shuts out a peer.
+pub fn is_protected(settings: &Settings, peer: IpAddr) -> bool {
+    settings.is_on(const { Id::of("protected-mode") })
+        && !settings.is_on(const { Id::of("requirepass") })
+        && !is_local(peer)
+}
+
+fn is_local(peer: IpAddr) -> bool {
+    peer.to_canonical().is_loopback()
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{PROTECTED, Settings, refusal};
+    use super::{Settings, is_protected};
 
     #[test]
     fn protected_mode_refuses_only_other_hosts() {
         let settings = Settings::default();
-        assert_eq!([true, false].map(|is_local| refusal(&settings, 0, is_local)), [None, Some(PROTECTED)]);
+        let refused = || {
+            ["127.0.0.1", "::1", "::ffff:127.0.0.1", "192.0.2.1"]
+                .map(|peer| is_protected(&settings, peer.parse().unwrap()))
+        };
+        assert_eq!(refused(), [false, false, false, true]);
         settings.set("protected-mode", b"no").unwrap();
-        assert_eq!(refusal(&settings, 0, false), None);
+        assert_eq!(refused(), [false; 4]);
     }
 }

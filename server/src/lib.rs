@@ -11,6 +11,7 @@ mod inbox;
 mod lifecycle;
 mod listener;
 mod logging;
+mod metrics;
 mod peer;
 mod process;
 mod stream;

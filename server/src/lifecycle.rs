@@ -22,7 +22,7 @@ use crate::acceptor::Acceptor;
 use crate::control::Control;
 use crate::event_loop::EventLoop;
 use crate::listener::Listener;
-use crate::{logging, process, tls};
+use crate::{listener, logging, metrics, process, tls};
 
 pub fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     process::enter_directory(&settings)?;
@@ -49,6 +49,7 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     let tls =
         settings.is_on(const { Id::of("tls-port") }).then(|| tls::configuration(&settings)).transpose()?;
     let listeners = Listener::open_all(&settings)?;
+    let metrics_listeners = listener::open_port(&settings, const { Id::of("metrics-port") })?;
     process::detach(&settings)?;
     let _pid_file = process::write_pid_file(&settings);
     tracing::info!(
@@ -63,6 +64,9 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
         Store::open_with(settings.dir(), settings)
     };
     let store = store.map_err(|error| error.to_string())?;
+    for listener in metrics_listeners {
+        metrics::serve(store.engine(), listener).map_err(|error| error.to_string())?;
+    }
     let shutdown = run(&store, listeners, file, tls, threads).map_err(|error| error.to_string())?;
     // A script that cannot be stopped holds its keys for ever. The log has none of its writes.
     let is_stuck = store.engine().features().contains(Features::BUSY);

@@ -52,14 +52,14 @@ def free_port() -> int:
 class Server:
     """A running server that takes redis-server's flags. Closing it kills it and removes its directory."""
 
-    def __init__(self, binary: Path, *flags: str) -> None:
+    def __init__(self, binary: Path, *flags: str, file: Path | None = None) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="kermes-test-")
         self._log = Path(self._scratch.name, "output")
         self.directory = Path(self._scratch.name, "data")
         self.directory.mkdir()
         self.port = free_port()
         place = ("--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(self.directory))
-        self._command = [str(binary.absolute()), *place, *flags]
+        self._command = [str(binary.absolute()), *([str(file)] if file else []), *place, *flags]
         self.start()
 
     def start(self) -> None:
@@ -110,8 +110,8 @@ class Server:
         self.close()
 
 
-def start_kermes(*flags: str, durable: bool = False) -> Server:
-    return Server(kermes_binary(), *(() if durable else MEMORY_ONLY), *flags)
+def start_kermes(*flags: str, durable: bool = False, file: Path | None = None) -> Server:
+    return Server(kermes_binary(), *(() if durable else MEMORY_ONLY), *flags, file=file)
 
 
 def start_redis(*flags: str) -> Server:

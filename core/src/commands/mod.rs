@@ -14,6 +14,7 @@ pub use args::{Args, Keyword, timeout_in_milliseconds, timeout_in_seconds};
 pub use category::CATEGORIES;
 pub use keys::*;
 pub use row::*;
+pub use server::info::info_text;
 pub use table::{all, find, resolve};
 
 /// What a family needs: `use crate::commands::prelude::*`.

@@ -53,8 +53,14 @@ impl Report {
 }
 
 pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    let asks = |name: &str| args.clone().any(|asked| asked.eq_ignore_ascii_case(name.as_bytes()));
-    let (wants_all, wants_default) = (asks("all") || asks("everything"), args.is_empty() || asks("default"));
+    reply.verbatim(*b"txt", info_text(cx, args.rest()).as_bytes())
+}
+
+/// The named `sections`, or the default ones. The transaction has the gate.
+pub fn info_text(cx: &mut Context, sections: &[&[u8]]) -> String {
+    let asks = |name: &str| sections.iter().any(|asked| asked.eq_ignore_ascii_case(name.as_bytes()));
+    let (wants_all, wants_default) =
+        (asks("all") || asks("everything"), sections.is_empty() || asks("default"));
     let mut report = Report(String::new());
     for &(title, is_default, write) in SECTIONS {
         if wants_all || (wants_default && is_default) || asks(title) {
@@ -63,7 +69,7 @@ pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
             write(cx, &mut report);
         }
     }
-    reply.verbatim(*b"txt", report.0.as_bytes())
+    report.0
 }
 
 fn server(cx: &mut Context, report: &mut Report) {

@@ -82,7 +82,13 @@ fn info(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 fn describe(command: &Command, reply: &mut Reply) -> Result<()> {
     let spans: Vec<_> = command.key_spec.spans.iter().flatten().collect();
-    let (range, has_movable_keys) = fixed_range(&spans);
+    let (range, has_movable_keys) = match (command.name, fixed_range(&spans)) {
+        // Its patterns reach keys that no row can declare.
+        ("sort_ro", (range, _)) => (range, true),
+        // Its search usually finds the third argument.
+        ("migrate", _) => ([3, 3, 1], true),
+        (_, found) => found,
+    };
     reply.array(10)?;
     reply.bulk(command.name)?;
     reply.integer(command.arity)?;

@@ -1,7 +1,7 @@
 //! The commands that concern the whole server.
 
 pub mod config;
-mod info;
+pub mod info;
 pub mod introspection;
 pub mod latency;
 mod system;
