@@ -1,20 +1,26 @@
-//! A segment's entries, end to end in at most 64 KB, so that 16 bits address one.
+//! A segment's entries, end to end in at most 64 pages, so that 16 bits address one.
 //!
-//! An entry is its key's length, then its value's length if `HAS_VALUE` is set, then both. One too long for
-//! that lives in an allocation of its own, which copies of the arena share, and leaves `SPILLED` and its number
-//! here. Freed bytes are overwritten with `PADDING` until the segment is rebuilt.
+//! Pages all have one size, apart from a first that is still growing. Arenas that grew by reallocation would
+//! leave the allocator holding nearly as much again, in sizes that no segment asks for any more.
+//!
+//! An entry is its key's length, then its value's length if `HAS_VALUE` is set, then both, all within one page.
+//! One too long for that lives in an allocation of its own, which copies of the arena share, and leaves `SPILLED`
+//! and its number here. Every other byte is `PADDING`.
 
 use triomphe::Arc;
 
 use crate::types::packed::capacity_for;
 
+const PAGE: usize = 1024;
+const LAST_PAGE: usize = 63 * PAGE;
+
+/// Entries of this many bytes, and one more entry, stay short of the last page in whatever order they are pushed.
+pub const MAX_BYTES: usize = 38_000;
+
 const HAS_VALUE: u8 = 0x80;
 const SPILLED: u8 = 0x7f;
 const PADDING: u8 = 0xff;
 const SPILLED_SIZE: usize = 3;
-
-/// The largest entry, with its lengths.
-pub const MAX_ENTRY: usize = 2 + 126 + 255;
 
 /// A key and its value.
 pub type Entry<'a> = (&'a [u8], &'a [u8]);
@@ -32,158 +38,220 @@ impl Spilled {
 
 #[derive(Clone, Default)]
 pub struct Arena {
-    bytes: Vec<u8>,
+    pages: Vec<Box<[u8]>>,
     spilled: Vec<Option<Arc<Spilled>>>,
-    spilled_bytes: usize,
-    padding: usize,
-}
-
-/// The bytes that an entry takes in the arena, unless it must be spilled.
-#[inline]
-fn inline_size(key: &[u8], value: &[u8]) -> Option<usize> {
-    (key.len() < SPILLED.into() && value.len() <= u8::MAX.into())
-        .then(|| 1 + usize::from(!value.is_empty()) + key.len() + value.len())
+    /// Those of the pages and of the spilled entries.
+    allocated_bytes: usize,
+    /// The offset after the last entry.
+    end: u16,
+    live_bytes: u16,
+    freed_bytes: u16,
 }
 
 impl Arena {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(capacity_for(bytes)), ..Self::default() }
-    }
-
-    /// The offset of the next entry to be pushed.
     #[inline]
-    pub fn end(&self) -> usize {
-        self.bytes.len()
+    pub fn live_bytes(&self) -> usize {
+        self.live_bytes.into()
     }
 
-    pub fn live_bytes(&self) -> usize {
-        self.bytes.len() - self.padding
+    /// Whether another entry might be out of reach of 16 bits.
+    #[inline]
+    pub fn is_exhausted(&self) -> bool {
+        usize::from(self.end) > LAST_PAGE
     }
 
     /// Whether enough has been freed to pay for a rebuild.
     #[inline]
     pub fn is_wasteful(&self) -> bool {
-        self.padding > 64 + self.bytes.len() / 3
+        self.freed_bytes > 64 + self.live_bytes / 2
     }
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity() + self.spilled.capacity() * size_of::<usize>() + self.spilled_bytes
+        self.allocated_bytes + size_of_val(&*self.pages) + size_of_val(&*self.spilled)
     }
 
     #[inline]
     pub fn address(&self, offset: usize) -> *const u8 {
-        self.bytes.as_ptr().wrapping_add(offset)
+        self.pages.get(offset / PAGE).map_or(std::ptr::null(), |page| page.as_ptr().wrapping_add(offset % PAGE))
     }
 
-    /// The entry at `offset`, and the offset after it.
+    /// The rest of the page from `offset` on.
     #[inline(always)]
-    pub fn get(&self, offset: usize) -> (Entry<'_>, usize) {
-        let first = self.bytes[offset];
+    fn rest(&self, offset: usize) -> &[u8] {
+        &self.pages[offset / PAGE][offset % PAGE..]
+    }
+
+    #[inline(always)]
+    fn rest_mut(&mut self, offset: usize) -> &mut [u8] {
+        &mut self.pages[offset / PAGE][offset % PAGE..]
+    }
+
+    #[inline(always)]
+    pub fn get(&self, offset: usize) -> Entry<'_> {
+        self.decode(self.rest(offset)).0
+    }
+
+    /// The entry that `bytes` start with, and its size there.
+    #[inline(always)]
+    fn decode<'a>(&'a self, bytes: &'a [u8]) -> (Entry<'a>, usize) {
+        let first = bytes[0];
         if first < SPILLED {
-            let end = offset + 1 + usize::from(first);
-            ((&self.bytes[offset + 1..end], &[]), end)
+            let size = 1 + usize::from(first);
+            ((&bytes[1..size], &[]), size)
         } else if first & HAS_VALUE == 0 {
-            let spilled = self.spilled_at(offset);
-            (spilled.bytes.split_at(spilled.key_length), offset + SPILLED_SIZE)
+            let spilled = self.spilled(bytes);
+            (spilled.bytes.split_at(spilled.key_length), SPILLED_SIZE)
         } else {
             let key_length = usize::from(first & !HAS_VALUE);
-            let end = offset + 2 + key_length + usize::from(self.bytes[offset + 1]);
-            (self.bytes[offset + 2..end].split_at(key_length), end)
+            let size = 2 + key_length + usize::from(bytes[1]);
+            (bytes[2..size].split_at(key_length), size)
         }
     }
 
-    /// The first entry at or after `offset`, and the offset after it.
-    #[inline(always)]
-    pub fn next(&self, mut offset: usize) -> Option<(Entry<'_>, usize)> {
-        while *self.bytes.get(offset)? == PADDING {
-            offset += 1;
-        }
-        Some(self.get(offset))
+    pub fn walk(&self) -> Walk<'_> {
+        Walk { arena: self, page: &[], pages: &self.pages }
     }
 
+    /// Returns the entry's offset.
     #[inline]
-    pub fn push(&mut self, key: &[u8], value: &[u8]) {
-        let Some(size) = inline_size(key, value) else {
+    pub fn push(&mut self, key: &[u8], value: &[u8]) -> u16 {
+        if key.len() >= SPILLED.into() || value.len() > u8::MAX.into() {
             let bytes = [key, value].concat().into_boxed_slice();
             return self.push_spilled(Arc::new(Spilled { key_length: key.len(), bytes }));
-        };
-        self.reserve(size);
-        if value.is_empty() {
-            self.bytes.push(key.len() as u8);
-            self.bytes.extend_from_slice(key);
-        } else {
-            self.bytes.extend_from_slice(&[key.len() as u8 | HAS_VALUE, value.len() as u8]);
-            self.bytes.extend_from_slice(key);
-            self.bytes.extend_from_slice(value);
         }
+        let header = 1 + usize::from(!value.is_empty());
+        let (offset, bytes) = self.claim(header + key.len() + value.len());
+        bytes[0] = key.len() as u8;
+        bytes[header..][..key.len()].copy_from_slice(key);
+        if !value.is_empty() {
+            bytes[0] |= HAS_VALUE;
+            bytes[1] = value.len() as u8;
+            bytes[header + key.len()..].copy_from_slice(value);
+        }
+        offset
     }
 
-    /// Pushes the entry that `source` has at `offset`.
+    /// Pushes the entry that `source` has at `offset`, and returns its offset here.
     #[inline]
-    pub fn push_from(&mut self, source: &Self, offset: usize) {
-        if source.bytes[offset] == SPILLED {
-            self.push_spilled(source.spilled_at(offset).clone());
-        } else {
-            let entry = &source.bytes[offset..source.get(offset).1];
-            self.reserve(entry.len());
-            self.bytes.extend_from_slice(entry);
+    pub fn push_from(&mut self, source: &Self, offset: usize) -> u16 {
+        let entry = source.rest(offset);
+        if entry[0] == SPILLED {
+            return self.push_spilled(source.spilled(entry).clone());
         }
+        let (offset, bytes) = self.claim(source.decode(entry).1);
+        bytes.copy_from_slice(&entry[..bytes.len()]);
+        offset
     }
 
     /// Changes a value where it lies, if the new one fits there.
     #[inline]
     pub fn overwrite(&mut self, offset: usize, value: &[u8]) -> bool {
-        let ((_, old), end) = self.get(offset);
-        let start = end.wrapping_sub(old.len());
-        if self.bytes[offset] < HAS_VALUE || value.len() > old.len() {
+        let entry = self.rest(offset);
+        let ((_, old), size) = self.decode(entry);
+        if entry[0] < HAS_VALUE || value.len() > old.len() {
             return old.is_empty() && value.is_empty();
         }
-        self.bytes[offset + 1] = value.len() as u8;
-        self.bytes[start..start + value.len()].copy_from_slice(value);
-        if start + value.len() < end {
-            self.pad(start + value.len(), end);
+        let (start, spare) = (size - old.len(), old.len() - value.len());
+        let entry = self.rest_mut(offset);
+        entry[1] = value.len() as u8;
+        entry[start..size - spare].copy_from_slice(value);
+        if spare > 0 {
+            self.free(offset + size - spare, spare);
         }
         true
     }
 
     #[inline]
     pub fn remove(&mut self, offset: usize) {
-        let end = self.get(offset).1;
-        if self.bytes[offset] == SPILLED {
-            self.spilled_bytes -= self.spilled_at(offset).heap_bytes();
-            let number = self.spilled_number(offset);
+        let entry = self.rest(offset);
+        let size = self.decode(entry).1;
+        if entry[0] == SPILLED {
+            let (number, bytes) = (spilled_number(entry), self.spilled(entry).heap_bytes());
+            self.allocated_bytes -= bytes;
             self.spilled[number] = None;
         }
-        self.pad(offset, end);
+        self.free(offset, size);
     }
 
-    fn pad(&mut self, start: usize, end: usize) {
-        self.bytes[start..end].fill(PADDING);
-        self.padding += end - start;
+    fn free(&mut self, offset: usize, size: usize) {
+        self.rest_mut(offset)[..size].fill(PADDING);
+        self.live_bytes -= size as u16;
+        self.freed_bytes += size as u16;
     }
 
+    /// The offset and the bytes for a new entry.
     #[inline]
-    fn reserve(&mut self, size: usize) {
-        let length = self.bytes.len();
-        if length + size > self.bytes.capacity() {
-            self.bytes.reserve_exact(capacity_for((length + size).max(256)) - length);
+    fn claim(&mut self, size: usize) -> (u16, &mut [u8]) {
+        let mut offset = usize::from(self.end);
+        if self.pages.get(offset / PAGE).is_none_or(|page| offset % PAGE + size > page.len()) {
+            offset = self.grow(size);
         }
+        self.end = (offset + size) as u16;
+        self.live_bytes += size as u16;
+        (offset as u16, &mut self.rest_mut(offset)[..size])
     }
 
-    fn push_spilled(&mut self, spilled: Arc<Spilled>) {
+    /// Returns the offset where `size` bytes now fit.
+    #[cold]
+    fn grow(&mut self, size: usize) -> usize {
+        let end = usize::from(self.end);
+        if let [first] = &mut *self.pages
+            && end + size <= PAGE
+        {
+            let mut grown = vec![PADDING; (end + size).next_power_of_two()];
+            grown[..end].copy_from_slice(&first[..end]);
+            self.allocated_bytes += grown.len() - first.len();
+            *first = grown.into();
+            return end;
+        }
+        let length = if self.pages.is_empty() { capacity_for(size.max(128)) } else { PAGE };
+        self.pages.push(vec![PADDING; length].into());
+        self.allocated_bytes += length;
+        (self.pages.len() - 1) * PAGE
+    }
+
+    fn push_spilled(&mut self, spilled: Arc<Spilled>) -> u16 {
         let [low, high] = (self.spilled.len() as u16).to_le_bytes();
-        self.reserve(SPILLED_SIZE);
-        self.bytes.extend_from_slice(&[SPILLED, low, high]);
-        self.spilled_bytes += spilled.heap_bytes();
+        self.allocated_bytes += spilled.heap_bytes();
         self.spilled.push(Some(spilled));
+        let (offset, bytes) = self.claim(SPILLED_SIZE);
+        bytes.copy_from_slice(&[SPILLED, low, high]);
+        offset
     }
 
-    fn spilled_number(&self, offset: usize) -> usize {
-        u16::from_le_bytes([self.bytes[offset + 1], self.bytes[offset + 2]]).into()
+    fn spilled(&self, entry: &[u8]) -> &Arc<Spilled> {
+        self.spilled[spilled_number(entry)].as_ref().expect("a live entry keeps its allocation")
     }
+}
 
-    fn spilled_at(&self, offset: usize) -> &Arc<Spilled> {
-        self.spilled[self.spilled_number(offset)].as_ref().expect("a live entry keeps its allocation")
+fn spilled_number(entry: &[u8]) -> usize {
+    u16::from_le_bytes([entry[1], entry[2]]).into()
+}
+
+/// An arena's entries, in the order of memory.
+#[derive(Clone)]
+pub struct Walk<'a> {
+    arena: &'a Arena,
+    page: &'a [u8],
+    pages: &'a [Box<[u8]>],
+}
+
+impl<'a> Iterator for Walk<'a> {
+    type Item = Entry<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Entry<'a>> {
+        loop {
+            match self.page {
+                [] => self.page = self.pages.split_off_first()?,
+                [PADDING, rest @ ..] => self.page = rest,
+                bytes => {
+                    let (entry, size) = self.arena.decode(bytes);
+                    self.page = &bytes[size..];
+                    return Some(entry);
+                }
+            }
+        }
     }
 }

@@ -143,7 +143,7 @@ impl Table {
 
     /// Every entry, in the order of memory.
     pub fn iter(&self) -> Entries<'_> {
-        Entries { segment: &self.segments[0], rest: &self.segments[1..], offset: 0, remaining: self.length }
+        Entries { walk: self.segments[0].arena.walk(), rest: &self.segments[1..], remaining: self.length }
     }
 
     /// Visits about `count` entries from `cursor` on, and returns the next cursor; zero starts and ends a scan.
@@ -207,7 +207,7 @@ impl Table {
 
     #[cold]
     fn make_room(&mut self, index: usize) {
-        if self.segments[index].is_mostly_padding() {
+        if !self.segments[index].must_split() {
             return self.edit(index, Segment::rebuild);
         }
         let halves = self.segments[index].split(&self.hasher);
@@ -283,9 +283,8 @@ impl<'a> IntoIterator for &'a Table {
 
 #[derive(Clone)]
 pub struct Entries<'a> {
-    segment: &'a Segment,
+    walk: arena::Walk<'a>,
     rest: &'a [Arc<Segment>],
-    offset: usize,
     remaining: usize,
 }
 
@@ -295,13 +294,11 @@ impl<'a> Iterator for Entries<'a> {
     #[inline]
     fn next(&mut self) -> Option<Entry<'a>> {
         loop {
-            if let Some((entry, next)) = self.segment.arena.next(self.offset) {
-                self.offset = next;
+            if let Some(entry) = self.walk.next() {
                 self.remaining -= 1;
                 return Some(entry);
             }
-            let (segment, rest) = self.rest.split_first()?;
-            (self.segment, self.rest, self.offset) = (segment, rest, 0);
+            self.walk = self.rest.split_off_first()?.arena.walk();
         }
     }
 

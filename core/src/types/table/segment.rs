@@ -5,13 +5,12 @@
 //! order, and resizing them needs no hashing. They never wrap around: a run may pass the last home, and the
 //! last slot is always `EMPTY`.
 
-use super::arena::{Arena, Entry, MAX_ENTRY};
+use super::arena::{Arena, Entry, MAX_BYTES};
 use crate::hashing::KeyedHash;
 use crate::prefetch::prefetch;
 
 const EMPTY: u32 = u32::MAX;
 const MAX_ENTRIES: usize = 1024;
-const MAX_BYTES: usize = u16::MAX as usize - MAX_ENTRY;
 
 /// Room for runs to pass the last home without a reallocation.
 const OVERFLOW: usize = 8;
@@ -46,10 +45,14 @@ impl Segment {
         segment
     }
 
-    /// Lays `slots` out afresh, about two thirds full.
+    /// Lays `slots` out afresh, at most three quarters full, in one of four sizes for each doubling, as
+    /// allocators round to those.
     fn spread(&mut self, slots: &[u32]) {
-        self.homes = self.length + self.length * 7 / 16 + 8;
-        let mut spread = vec![EMPTY; usize::from(self.homes) + OVERFLOW];
+        let least = self.len() + self.len() / 3 + 8 + OVERFLOW;
+        let size = least.next_multiple_of((1 << least.ilog2()) / 4);
+        let overflow = OVERFLOW + size / 128;
+        self.homes = (size - overflow) as u16;
+        let mut spread = vec![EMPTY; size];
         let mut next = 0;
         for &slot in slots {
             // Empty slots are common and unpredictable, so they are written too, without moving on.
@@ -81,12 +84,13 @@ impl Segment {
     /// Whether one more entry might not fit.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() >= MAX_ENTRIES || self.arena.end() >= MAX_BYTES
+        self.must_split() || self.arena.is_exhausted()
     }
 
-    /// Whether rebuilding would leave a full segment with plenty of room.
-    pub fn is_mostly_padding(&self) -> bool {
-        self.len() < MAX_ENTRIES && self.arena.live_bytes() < MAX_BYTES / 8 * 7
+    /// Otherwise a rebuild makes room.
+    #[inline]
+    pub fn must_split(&self) -> bool {
+        self.len() >= MAX_ENTRIES || self.arena.live_bytes() >= MAX_BYTES
     }
 
     /// Whether the segment, with `other`, is far enough from splitting to be merged.
@@ -126,7 +130,7 @@ impl Segment {
             if slot >> 16 != tag || slot == EMPTY {
                 return Err(index);
             }
-            let ((found, value), _) = self.arena.get(offset_of(slot));
+            let (found, value) = self.arena.get(offset_of(slot));
             if found == key {
                 return Ok((index, value));
             }
@@ -152,26 +156,25 @@ impl Segment {
     #[inline]
     pub fn entry(&self, index: usize) -> Option<Entry<'_>> {
         let slot = *self.slots.get(index).filter(|slot| **slot != EMPTY)?;
-        Some(self.arena.get(offset_of(slot)).0)
+        Some(self.arena.get(offset_of(slot)))
     }
 
     /// Adds or replaces, and says whether the key is new. The segment must not be full.
     #[inline]
     pub fn insert(&mut self, hash: u64, key: &[u8], value: &[u8]) -> bool {
-        let slot = self.tag(hash) << 16 | self.arena.end() as u32;
+        let tag = self.tag(hash) << 16;
         match self.find(hash, key) {
             Ok((index, _)) => {
                 let offset = offset_of(self.slots[index]);
                 if !self.arena.overwrite(offset, value) {
                     self.arena.remove(offset);
-                    self.arena.push(key, value);
-                    self.slots[index] = slot;
+                    self.slots[index] = tag | u32::from(self.arena.push(key, value));
                 }
                 self.tidy();
                 false
             }
             Err(index) => {
-                self.arena.push(key, value);
+                let slot = tag | u32::from(self.arena.push(key, value));
                 self.insert_slot(index, slot);
                 true
             }
@@ -223,7 +226,7 @@ impl Segment {
 
     /// Gives back the memory of removed entries.
     pub fn rebuild(&mut self) {
-        let mut builder = Builder::new(self.len(), self.arena.live_bytes());
+        let mut builder = Builder::new(self.len());
         self.used_slots().for_each(|slot| builder.copy(self, slot, slot >> 16));
         *self = builder.finish(self.start, self.depth);
     }
@@ -232,11 +235,9 @@ impl Segment {
     pub fn split(&self, hasher: &KeyedHash) -> [Self; 2] {
         let depth = self.depth + 1;
         [0, 1].map(|half| {
-            let slots = || self.used_slots().filter(move |slot| slot >> 31 == half);
-            let bytes = slots().map(|slot| self.arena.get(offset_of(slot)).1 - offset_of(slot)).sum();
-            let mut builder = Builder::new(self.len(), bytes);
-            for slot in slots() {
-                let ((key, _), _) = self.arena.get(offset_of(slot));
+            let mut builder = Builder::new(self.len());
+            for slot in self.used_slots().filter(|slot| slot >> 31 == half) {
+                let (key, _) = self.arena.get(offset_of(slot));
                 builder.copy(self, slot, (hasher.hash(key) << depth >> 48) as u32);
             }
             builder.finish(self.start | u64::from(half) << (64 - depth), depth)
@@ -245,8 +246,7 @@ impl Segment {
 
     /// Undoes a split.
     pub fn merge(lower: &Self, upper: &Self) -> Self {
-        let bytes = lower.arena.live_bytes() + upper.arena.live_bytes();
-        let mut builder = Builder::new(lower.len() + upper.len(), bytes);
+        let mut builder = Builder::new(lower.len() + upper.len());
         lower.used_slots().for_each(|slot| builder.copy(lower, slot, slot >> 17));
         upper.used_slots().for_each(|slot| builder.copy(upper, slot, 0x8000 | slot >> 17));
         builder.finish(lower.start, lower.depth - 1)
@@ -261,7 +261,7 @@ impl Segment {
             if *budget == 0 && last_tag != Some(tag) {
                 return self.start | u64::from(tag) << (48 - self.depth);
             }
-            visit(self.arena.get(offset_of(slot)).0);
+            visit(self.arena.get(offset_of(slot)));
             *budget = budget.saturating_sub(1);
             last_tag = Some(tag);
         }
@@ -282,20 +282,19 @@ struct Builder {
 }
 
 impl Builder {
-    fn new(entries: usize, bytes: usize) -> Self {
-        Self { arena: Arena::with_capacity(bytes), slots: Vec::with_capacity(entries) }
+    fn new(entries: usize) -> Self {
+        Self { arena: Arena::default(), slots: Vec::with_capacity(entries) }
     }
 
     /// Entries arrive in the order of their old tags, so only those that shared one can be out of order.
     #[inline]
     fn copy(&mut self, source: &Segment, slot: u32, tag: u32) {
         let mut index = self.slots.len();
-        self.slots.push(tag << 16 | self.arena.end() as u32);
+        self.slots.push(tag << 16 | u32::from(self.arena.push_from(&source.arena, offset_of(slot))));
         while index > 0 && self.slots[index - 1] >> 16 > tag {
             self.slots.swap(index - 1, index);
             index -= 1;
         }
-        self.arena.push_from(&source.arena, offset_of(slot));
     }
 
     fn finish(self, start: u64, depth: u32) -> Segment {
