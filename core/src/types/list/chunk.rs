@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::End;
 use super::run::{Run, encode, encoded_size};
 
 const MAX_ELEMENTS: usize = 512;
@@ -21,33 +22,49 @@ impl Window {
         &self.storage[self.start..self.end]
     }
 
-    /// Replaces `range` with `size` bytes for the caller to overwrite, by moving the shorter side.
+    /// Adds `size` bytes at that end, for the caller to overwrite.
     #[inline]
-    fn splice(&mut self, range: Range<usize>, size: usize) -> &mut [u8] {
-        let (length, removed) = (self.end - self.start, range.len());
-        let (before, after) = (range.start, length - range.end);
-        let growth = size.saturating_sub(removed);
-        if before < after {
-            if growth > self.start {
-                self.reallocate(growth + length / 2 + 16, 0);
+    fn grow(&mut self, end: End, size: usize) -> &mut [u8] {
+        let room = size + (self.end - self.start) / 2 + 16;
+        if end == End::Left {
+            if size > self.start {
+                self.reallocate(room, 0);
             }
-            let start = self.start + removed - size;
-            if before > 0 && start != self.start {
-                self.storage.copy_within(self.start..self.start + before, start);
-            }
-            self.start = start;
+            self.start -= size;
+            &mut self.storage[self.start..][..size]
         } else {
-            if growth > self.storage.len() - self.end {
-                self.reallocate(0, growth + length / 2 + 16);
+            if size > self.storage.len() - self.end {
+                self.reallocate(0, room);
             }
-            let end = self.end + size - removed;
-            if after > 0 && end != self.end {
-                self.storage.copy_within(self.end - after..self.end, end - after);
-            }
-            self.end = end;
+            self.end += size;
+            &mut self.storage[self.end - size..self.end]
         }
-        if self.storage.len() > 2 * MAX_BYTES + 2 * (self.end - self.start) {
-            self.reallocate(0, 0);
+    }
+
+    #[inline]
+    fn trim(&mut self, end: End, size: usize) {
+        match end {
+            End::Left => self.start += size,
+            End::Right => self.end -= size,
+        }
+    }
+
+    /// Replaces `range` with `size` bytes for the caller to overwrite, by moving the shorter side.
+    fn splice(&mut self, range: Range<usize>, size: usize) -> &mut [u8] {
+        let (before, after) = (range.start, self.bytes().len() - range.end);
+        let (growth, loss) = (size.saturating_sub(range.len()), range.len().saturating_sub(size));
+        let side = if before < after { End::Left } else { End::Right };
+        self.grow(side, growth);
+        let bytes = &mut self.storage[self.start..self.end];
+        match side {
+            _ if growth == loss => {}
+            End::Left => bytes.copy_within(growth..growth + before, loss),
+            End::Right => bytes.copy_within(range.end..range.end + after, before + size),
+        }
+        self.trim(side, loss);
+        // A huge element has given way to a small one.
+        if loss > MAX_BYTES {
+            self.shrink();
         }
         &mut self.storage[self.start + before..][..size]
     }
@@ -84,8 +101,7 @@ impl Chunk {
             {
                 chunks.push(Self::default());
             }
-            let last = chunks.last_mut().expect("one was just pushed");
-            last.splice(last.len()..last.len(), Some(element));
+            chunks.last_mut().expect("one was just pushed").push(End::Right, element);
         }
         chunks.iter_mut().for_each(Self::shrink);
         chunks
@@ -112,8 +128,18 @@ impl Chunk {
         self.len() + elements <= MAX_ELEMENTS && self.bytes.end - self.bytes.start + bytes <= MAX_BYTES
     }
 
-    /// Replaces the elements in `range` with one or none.
     #[inline]
+    pub fn push(&mut self, end: End, element: &[u8]) {
+        self.lengths.grow(end, 1)[0] = encode(element, self.bytes.grow(end, encoded_size(element)));
+    }
+
+    #[inline]
+    pub fn discard(&mut self, end: End, count: usize) {
+        self.bytes.trim(end, self.run().size_at(end, count));
+        self.lengths.trim(end, count);
+    }
+
+    /// Replaces the elements in `range` with one or none.
     pub fn splice(&mut self, range: Range<usize>, element: Option<&[u8]>) {
         let gap = self.bytes.splice(self.run().span(range.clone()), element.map_or(0, encoded_size));
         match element {

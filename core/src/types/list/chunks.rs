@@ -76,7 +76,7 @@ impl Chunks {
     pub fn push(&mut self, end: End, element: &[u8]) {
         let outermost = self.outermost(end);
         match outermost.filter(|&number| self.links[number].chunk.has_room(1, encoded_size(element))) {
-            Some(number) => self.splice_end(number, end, 0, Some(element)),
+            Some(number) => self.edit_end(number, end, |chunk| chunk.push(end, element)),
             None => self.push_chunk(end, element),
         }
     }
@@ -86,7 +86,7 @@ impl Chunks {
             self.edit(number, Chunk::shrink);
         }
         let mut chunk = Chunk::default();
-        chunk.splice(0..0, Some(element));
+        chunk.push(end, element);
         self.attach(end, Arc::new(chunk));
     }
 
@@ -95,7 +95,7 @@ impl Chunks {
         while let Some(number) = self.outermost(end).filter(|_| count > 0) {
             let length = self.links[number].chunk.len();
             if count < length {
-                return self.splice_end(number, end, count, None);
+                return self.edit_end(number, end, |chunk| chunk.discard(end, count));
             }
             self.detach(end);
             count -= length;
@@ -166,17 +166,18 @@ impl Chunks {
         let run = chunk.run();
         let has_room = |&number: &usize| self.links[number].chunk.has_room(run.len(), run.bytes.len());
         let Some(number) = self.outermost(end).filter(has_room) else { return self.attach(end, chunk) };
-        self.edit(number, |outermost| outermost.insert_run(end.span(outermost.len(), 0).start, &run));
-        if end == End::Left {
-            self.links[number].position -= run.len() as i64;
-        }
+        self.edit_end(number, end, |outermost| {
+            outermost.insert_run(end.span(outermost.len(), 0).start, &run)
+        });
     }
 
+    /// For a change to the chunk at `end`, which moves that end.
     #[inline]
-    fn splice_end(&mut self, number: usize, end: End, removed: usize, element: Option<&[u8]>) {
-        self.edit(number, |chunk| chunk.splice(end.span(chunk.len(), removed), element));
+    fn edit_end(&mut self, number: usize, end: End, change: impl FnOnce(&mut Chunk)) {
+        let length = self.length;
+        self.edit(number, change);
         if end == End::Left {
-            self.links[number].position += removed as i64 - i64::from(element.is_some());
+            self.links[number].position += length as i64 - self.length as i64;
         }
     }
 

@@ -71,7 +71,21 @@ fn packed_run(buffer: &Buffer) -> Run<'_> {
 
 /// Replaces the elements in `range` with one or none.
 fn splice_packed(buffer: &mut Buffer, range: Range<usize>, element: Option<&[u8]>) {
-    let (count, span) = (usize::from(buffer.count), packed_run(buffer).span(range.clone()));
+    splice_span(buffer, range.clone(), packed_run(buffer).span(range), element);
+}
+
+/// Replaces `count` elements at that end with one or none.
+#[inline]
+fn splice_packed_end(buffer: &mut Buffer, end: End, count: usize, element: Option<&[u8]>) {
+    let run = packed_run(buffer);
+    let (range, span) = (end.span(run.len(), count), end.span(run.bytes.len(), run.size_at(end, count)));
+    splice_span(buffer, range, span, element);
+}
+
+/// `span` is the part of the run's bytes that the elements in `range` take.
+#[inline]
+fn splice_span(buffer: &mut Buffer, range: Range<usize>, span: Range<usize>, element: Option<&[u8]>) {
+    let count = usize::from(buffer.count);
     let (added, size) = element.map_or((0, 0), |element| (1, encoded_size(element)));
     // One splice covers both changes, with the unchanged bytes between them moved by hand.
     let between = range.end..count + span.start;
@@ -96,7 +110,7 @@ impl List {
     pub fn push(&mut self, end: End, element: &[u8]) {
         self.make_room(element);
         match &mut self.0 {
-            Form::Packed(buffer) => splice_packed(buffer, end.span(buffer.count.into(), 0), Some(element)),
+            Form::Packed(buffer) => splice_packed_end(buffer, end, 0, Some(element)),
             Form::Chunked(chunks) => chunks.push(end, element),
         }
     }
@@ -116,7 +130,7 @@ impl List {
     pub fn discard(&mut self, end: End, count: usize) {
         let length = self.len();
         match &mut self.0 {
-            Form::Packed(buffer) => splice_packed(buffer, end.span(length, count.min(length)), None),
+            Form::Packed(buffer) => splice_packed_end(buffer, end, count.min(length), None),
             Form::Chunked(chunks) => chunks.discard(end, count),
         }
     }

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use super::End;
+
 const LONG: u8 = u8::MAX;
 const WIDTH: usize = 5;
 
@@ -65,6 +67,17 @@ impl Run<'_> {
         } else {
             rest.nth_back(after.len() - 1);
             rest.bytes.len()
+        }
+    }
+
+    /// How many of `bytes` the `count` elements at that end take.
+    #[inline]
+    pub fn size_at(&self, end: End, count: usize) -> usize {
+        let range = end.span(self.len(), count);
+        match self.lengths[range.clone()] {
+            [] => 0,
+            [length] if length < LONG => length.into(),
+            _ => self.span(range).len(),
         }
     }
 

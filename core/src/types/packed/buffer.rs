@@ -1,8 +1,7 @@
-//! Bytes in one allocation with no header, behind a handle of 14 bytes.
+//! Bytes in one allocation with no header, behind a handle of 15 bytes.
 //!
-//! The capacity is a function of the length, so it is not stored, and a collection's own tag fits beside the
-//! handle in 16 bytes. `pointer` owns `capacity_for(length)` bytes, of which the first `length` are initialised;
-//! it dangles when `length` is zero.
+//! A collection's own tag fits beside the handle in 16. `pointer` owns `capacity(class)` bytes, of which the
+//! first `length` are initialised; it dangles when `class` is zero.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -11,11 +10,12 @@ use std::ptr::{self, NonNull};
 use std::slice;
 
 /// A byte string that also remembers how many elements its owner keeps in it.
-#[repr(C, packed(2))]
+#[repr(C, packed)]
 pub struct Buffer {
     pointer: NonNull<u8>,
     length: u32,
     pub count: u16,
+    class: u8,
 }
 
 // SAFETY: a buffer is the only owner of its bytes, like a `Vec<u8>`.
@@ -23,11 +23,17 @@ unsafe impl Send for Buffer {}
 // SAFETY: a shared reference can only read them.
 unsafe impl Sync for Buffer {}
 
-/// Rounds up in eight steps for each doubling, so that growth is amortised and little is wasted.
+/// Multiples of 16 up to 128, and then four sizes for each doubling: those that allocators round to.
 #[inline]
-pub fn capacity_for(length: usize) -> usize {
-    let step = (1_usize << (length | 64).ilog2()) >> 3;
-    (length + step - 1) & !(step - 1)
+fn capacity(class: u8) -> usize {
+    let class = usize::from(class);
+    if class <= 4 { 16 * class } else { (4 + class % 4) << (class / 4 + 3) }
+}
+
+/// The smallest class that holds `length` bytes.
+fn class_for(length: usize) -> u8 {
+    let step = (length.saturating_sub(1) | 64).ilog2() - 2;
+    (length.div_ceil(1 << step) + 4 * (step as usize - 4)) as u8
 }
 
 fn layout(capacity: usize) -> Layout {
@@ -36,7 +42,7 @@ fn layout(capacity: usize) -> Layout {
 
 impl Buffer {
     pub const fn new() -> Self {
-        Self { pointer: NonNull::dangling(), length: 0, count: 0 }
+        Self { pointer: NonNull::dangling(), length: 0, count: 0, class: 0 }
     }
 
     #[inline]
@@ -51,8 +57,9 @@ impl Buffer {
         unsafe { slice::from_raw_parts_mut(self.pointer.as_ptr(), self.length as usize) }
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
-        capacity_for(self.length as usize)
+        capacity(self.class)
     }
 
     /// Replaces `range` with `size` bytes for the caller to overwrite. The result must be under 4 GB.
@@ -74,29 +81,38 @@ impl Buffer {
     }
 
     /// Truncates, or extends with zeros.
+    #[inline]
     fn resize(&mut self, length: usize) {
+        let old_length = self.length as usize;
         let new_length = u32::try_from(length).expect("a packed collection is under 4 GB");
-        let (old_length, old, new) = (self.length as usize, self.heap_bytes(), capacity_for(length));
-        if old != new {
-            // SAFETY: `pointer` came from this allocator with `layout(old)` unless `old` is zero, and no
-            // allocation of zero bytes is asked for.
-            let pointer = unsafe {
-                if new == 0 {
-                    alloc::dealloc(self.pointer.as_ptr(), layout(old));
-                    ptr::dangling_mut()
-                } else if old == 0 {
-                    alloc::alloc(layout(new))
-                } else {
-                    alloc::realloc(self.pointer.as_ptr(), layout(old), layout(new).size())
-                }
-            };
-            self.pointer = NonNull::new(pointer).unwrap_or_else(|| alloc::handle_alloc_error(layout(new)));
+        if length > self.heap_bytes() || (length < old_length && length < self.heap_bytes() / 2) {
+            self.reallocate(class_for(length));
         }
         if length > old_length {
-            // SAFETY: the allocation holds `new` bytes, which is at least `length`.
+            // SAFETY: the allocation holds at least `length` bytes by now.
             unsafe { self.pointer.add(old_length).write_bytes(0, length - old_length) };
         }
         self.length = new_length;
+    }
+
+    /// The caller then brings `length` within the new capacity.
+    fn reallocate(&mut self, class: u8) {
+        let (old, new) = (layout(self.heap_bytes()), layout(capacity(class)));
+        // SAFETY: `pointer` came from this allocator with `old` unless that is empty, and no allocation of zero
+        // bytes is asked for.
+        let pointer = unsafe {
+            match (old.size(), new.size()) {
+                (0, 0) => return,
+                (0, _) => alloc::alloc(new),
+                (_, 0) => {
+                    alloc::dealloc(self.pointer.as_ptr(), old);
+                    ptr::dangling_mut()
+                }
+                _ => alloc::realloc(self.pointer.as_ptr(), old, new.size()),
+            }
+        };
+        self.pointer = NonNull::new(pointer).unwrap_or_else(|| alloc::handle_alloc_error(new));
+        self.class = class;
     }
 }
 
@@ -117,6 +133,20 @@ impl Clone for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.resize(0);
+        self.reallocate(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{capacity, class_for};
+
+    #[test]
+    fn a_length_gets_the_smallest_class_that_holds_it() {
+        let edges = (10..32).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
+        for length in (1..3000).chain(edges).chain([u32::MAX as usize]) {
+            let class = class_for(length);
+            assert!(capacity(class - 1) < length && length <= capacity(class), "{length}");
+        }
     }
 }

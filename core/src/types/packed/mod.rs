@@ -7,7 +7,7 @@ mod buffer;
 
 use std::ops::Range;
 
-pub use buffer::{Buffer, capacity_for};
+pub use buffer::Buffer;
 
 const LONG: u8 = u8::MAX;
 

@@ -9,8 +9,6 @@
 
 use triomphe::Arc;
 
-use crate::types::packed::capacity_for;
-
 const PAGE: usize = 1024;
 const LAST_PAGE: usize = 63 * PAGE;
 
@@ -73,7 +71,9 @@ impl Arena {
 
     #[inline]
     pub fn address(&self, offset: usize) -> *const u8 {
-        self.pages.get(offset / PAGE).map_or(std::ptr::null(), |page| page.as_ptr().wrapping_add(offset % PAGE))
+        self.pages
+            .get(offset / PAGE)
+            .map_or(std::ptr::null(), |page| page.as_ptr().wrapping_add(offset % PAGE))
     }
 
     /// The rest of the page from `offset` on.
@@ -205,7 +205,7 @@ impl Arena {
             *first = grown.into();
             return end;
         }
-        let length = if self.pages.is_empty() { capacity_for(size.max(128)) } else { PAGE };
+        let length = if self.pages.is_empty() { size.next_power_of_two().max(128) } else { PAGE };
         self.pages.push(vec![PADDING; length].into());
         self.allocated_bytes += length;
         (self.pages.len() - 1) * PAGE

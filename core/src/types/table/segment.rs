@@ -12,6 +12,9 @@ use crate::prefetch::prefetch;
 const EMPTY: u32 = u32::MAX;
 const MAX_ENTRIES: usize = 1024;
 
+/// How many slots are compared at once.
+const GROUP: usize = 8;
+
 /// Room for runs to pass the last home without a reallocation.
 const OVERFLOW: usize = 8;
 
@@ -114,6 +117,14 @@ impl Segment {
     #[inline]
     fn seek(&self, tag: u32) -> usize {
         let mut index = self.home(tag);
+        // From the home on, lower tags come before all else, so counting them needs no branch.
+        while let Some(group) = self.slots[index..].first_chunk::<GROUP>() {
+            let lower = group.iter().map(|&slot| u32::from(slot < tag << 16)).sum::<u32>() as usize;
+            index += lower;
+            if lower < GROUP {
+                return index;
+            }
+        }
         while self.slots[index] < tag << 16 {
             index += 1;
         }
@@ -181,13 +192,16 @@ impl Segment {
         }
     }
 
-    fn insert_slot(&mut self, index: usize, mut slot: u32) {
-        for place in &mut self.slots[index..] {
-            slot = std::mem::replace(place, slot);
-            if slot == EMPTY {
-                break;
-            }
+    fn insert_slot(&mut self, index: usize, slot: u32) {
+        let run = &mut self.slots[index..];
+        if run[0] != EMPTY {
+            let is_full =
+                |group: &&[u32; GROUP]| group.iter().fold(true, |full, &slot| full & (slot != EMPTY));
+            let skipped = GROUP * run.as_chunks().0.iter().take_while(is_full).count();
+            let length = skipped + run[skipped..].iter().take_while(|slot| **slot != EMPTY).count();
+            run.copy_within(..length, 1);
         }
+        run[0] = slot;
         if self.slots.last() != Some(&EMPTY) {
             extend(&mut self.slots);
         }
