@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{parse_position, parse_unit, position_of, write_distance, write_position};
 use crate::commands::prelude::*;
 use crate::text::parse_float;
-use crate::types::geo::{Area, Found, Position, Shape};
+use crate::types::geo::{Area, Found, Position, Shape, keep_first};
 use crate::types::sorted_set::{Direction, Entry};
 use crate::types::{Collection, PackedLimits, SortedSet};
 
@@ -167,21 +167,13 @@ impl<'a> Query<'a> {
         };
         let area = Area { center, shape, metres_per_unit: self.metres_per_unit };
         let count = self.count.unwrap_or(usize::MAX);
-        let found: Vec<_> = area.search(set).take(if self.any { count } else { usize::MAX }).collect();
-        let Some(order) = self.order.or((self.count.is_some() && !self.any).then_some(Direction::Ascending))
-        else {
-            return found;
-        };
-        // Distances are not negative, so their bits are in order. Ties stay in the order they were found in.
-        let flip = if order == Direction::Ascending { 0 } else { u64::MAX };
-        let mut ranking: Vec<_> =
-            found.iter().map(|found| found.distance.to_bits() ^ flip).zip(0_usize..).collect();
-        if count < ranking.len() {
-            ranking.select_nth_unstable(count);
-            ranking.truncate(count);
+        let mut found = area.search(set).take(if self.any { count } else { usize::MAX }).collect();
+        if let Some(order) =
+            self.order.or((self.count.is_some() && !self.any).then_some(Direction::Ascending))
+        {
+            keep_first(&mut found, order, count);
         }
-        ranking.sort_unstable();
-        ranking.iter().map(|&(_, index)| found[index]).collect()
+        found
     }
 
     fn write(&self, found: &[Found], reply: &mut Reply) -> Result<()> {

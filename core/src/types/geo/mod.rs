@@ -5,9 +5,11 @@
 //! order of the floating-point operations.
 
 mod grid;
+mod ranking;
 mod search;
 
 use self::grid::{Axis, Cell, FINEST, LATITUDES, LONGITUDES};
+pub use self::ranking::keep_first;
 pub use self::search::{Area, Found, Shape};
 
 /// In metres.
