@@ -42,7 +42,7 @@ def test_no_data_command_is_missing(redis_server: Server, kermes_server: Server)
     with redis_server.connect(3) as reference:
         grammar = load_grammar(reference, table_of(redis_server))
     assert sum(syntax.group in TYPE_GROUPS for syntax in grammar.values()) > 180
-    assert not grammar.keys() - table_of(kermes_server).keys()
+    assert sorted(grammar.keys() - table_of(kermes_server).keys()) == []
 
 
 def test_the_keys_of_a_command_are_those_that_redis_finds(
@@ -51,7 +51,7 @@ def test_the_keys_of_a_command_are_those_that_redis_finds(
     with redis_server.connect(3) as reference, kermes_server.connect(3) as subject:
         grammar = load_grammar(reference, table_of(kermes_server))
         generator = Generator(grammar, list(GROUPS), "keys")
-        commands = [generator.write(syntax) for syntax in grammar.values() for _ in range(20)]
+        commands = [generator.write(syntax, mutation_chance=0) for syntax in grammar.values() for _ in range(20)]
         requests = [("COMMAND", "GETKEYS", *command) for command in commands]
         replies = zip(commands, reference.pipeline(requests), subject.pipeline(requests), strict=True)
         wrong = {

@@ -171,7 +171,7 @@ class Generator:
                 if is_safe(command) and has_one_right_reply(command) and not needs_probes(command):
                     return command
 
-    def write(self, syntax: Syntax) -> Command:
+    def write(self, syntax: Syntax, mutation_chance: float = 0.13) -> Command:
         random = self._random
         # All parts repeat equally often, which keeps counts, weights and IDs in step with keys.
         repeats = random.choice([1, 1, 2, 2, 3, 4])
@@ -189,7 +189,7 @@ class Generator:
             [part if isinstance(part, str) else word(part.name, part.kind) for part in outline]
             for outline in outlines
         ]
-        while random.random() < 0.13:
+        while random.random() < mutation_chance:
             self._mutate(syntax, clauses, tokens)
         words = [*syntax.name.upper().split("|"), *(word for clause in clauses for word in clause)]
         if random.random() < 0.1:

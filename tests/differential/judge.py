@@ -176,6 +176,11 @@ def _sorted_with_ties(exchange: Exchange) -> bool:
     )
 
 
+def _an_encoding_of_the_same_type(exchange: Exchange) -> bool:
+    """Redis's name for a string's encoding depends on the commands that made it, and Kermes's on its bytes."""
+    return {exchange.expected[1], exchange.actual[1]} <= {b"int", b"embstr", b"raw"}
+
+
 def _close(expected: Reply, actual: Reply, close: Callable[[int, int], bool]) -> bool:
     if _outline(expected) != _outline(actual):
         return False
@@ -256,6 +261,7 @@ _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _in_order_while_packed: "smembers sinter hgetall hkeys hvals",
     _a_fair_sample: "spop srandmember hrandfield zrandmember randomkey",
     _part_of_a_scan: " ".join(SCANS),
+    _an_encoding_of_the_same_type: "object|encoding",
     _sorted_with_ties: "sort sort_ro",
     _about_the_same_time: "object|idletime ttl pttl expiretime pexpiretime "
     "httl hpttl hexpiretime hpexpiretime",

@@ -45,11 +45,24 @@ pub fn incrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Resul
     reply.bulk(text)
 }
 
-/// The options of `INCREX`. The numbers are read once it is known whether they are floats.
+#[derive(Clone, Copy)]
+enum Step {
+    Integer(i64),
+    Float(LongDouble),
+}
+
+/// A number among the options of `INCREX`, whose errors name it.
+fn named<T>(name: &str, number: Option<T>, kind: &str) -> Result<T> {
+    number.ok_or_else(|| Error::from_text(format!("ERR {name} is not {kind}")))
+}
+
+const AN_INTEGER: &str = "an integer or out of range";
+const A_FLOAT: &str = "a valid float";
+
+/// The options of `INCREX`. The bounds are read once it is known whether they are floats.
 #[derive(Default)]
 struct Bounded<'a> {
-    step: Option<&'a [u8]>,
-    by_float: bool,
+    step: Option<Step>,
     lower: Option<&'a [u8]>,
     upper: Option<&'a [u8]>,
     saturate: bool,
@@ -63,8 +76,16 @@ impl<'a> Bounded<'a> {
         let mut options = Self::default();
         while let Some(option) = args.keyword() {
             match &*option {
-                b"byint" | b"byfloat" if options.step.is_none() => {
-                    (options.step, options.by_float) = (Some(args.bytes()?), &*option == b"byfloat");
+                b"byint" if options.step.is_none() => {
+                    options.step =
+                        Some(Step::Integer(named("Increment", parse_integer(args.bytes()?), AN_INTEGER)?));
+                }
+                b"byfloat" if options.step.is_none() => {
+                    let step = named("Increment", LongDouble::parse(args.bytes()?), A_FLOAT)?;
+                    if !step.is_finite() {
+                        return Err(Error::new("ERR BYFLOAT increment cannot be Infinity"));
+                    }
+                    options.step = Some(Step::Float(step));
                 }
                 b"lbound" if options.lower.is_none() => options.lower = Some(args.bytes()?),
                 b"ubound" if options.upper.is_none() => options.upper = Some(args.bytes()?),
@@ -80,21 +101,17 @@ impl<'a> Bounded<'a> {
         Ok(options)
     }
 
-    /// The step and the two bounds.
-    fn numbers<T: PartialOrd>(
+    fn bounds<T: PartialOrd>(
         &self,
         parse: impl Fn(&[u8]) -> Option<T>,
-        fault: &str,
-    ) -> Result<(T, Option<T>, Option<T>)> {
-        let number =
-            |name, text| parse(text).ok_or_else(|| Error::from_text(format!("ERR {name} is not {fault}")));
-        let step = number("Increment", self.step.unwrap_or(b"1"))?;
-        let lower = self.lower.map(|text| number("LBOUND", text)).transpose()?;
-        let upper = self.upper.map(|text| number("UBOUND", text)).transpose()?;
+        kind: &str,
+    ) -> Result<(Option<T>, Option<T>)> {
+        let lower = self.lower.map(|text| named("LBOUND", parse(text), kind)).transpose()?;
+        let upper = self.upper.map(|text| named("UBOUND", parse(text), kind)).transpose()?;
         if upper.is_some() && lower > upper {
             return Err(Error::new("ERR LBOUND can't be greater than UBOUND"));
         }
-        Ok((step, lower, upper))
+        Ok((lower, upper))
     }
 
     fn deadline(&self, cx: &mut Context) -> Result<Option<Timestamp>> {
@@ -136,15 +153,20 @@ pub fn increx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     let name = args.bytes()?;
     let options = Bounded::parse(&mut args)?;
     reply.array(2)?;
-    if options.by_float {
-        increx_float(cx, name, &options, reply)
-    } else {
-        increx_integer(cx, name, &options, reply)
+    match options.step.unwrap_or(Step::Integer(1)) {
+        Step::Integer(step) => increx_integer(cx, name, step, &options, reply),
+        Step::Float(step) => increx_float(cx, name, step, &options, reply),
     }
 }
 
-fn increx_integer(cx: &mut Context, name: &[u8], options: &Bounded, reply: &mut Reply) -> Result<()> {
-    let (step, lower, upper) = options.numbers(parse_integer, "an integer or out of range")?;
+fn increx_integer(
+    cx: &mut Context,
+    name: &[u8],
+    step: i64,
+    options: &Bounded,
+    reply: &mut Reply,
+) -> Result<()> {
+    let (lower, upper) = options.bounds(parse_integer, AN_INTEGER)?;
     let deadline = options.deadline(cx)?;
     let mut key = cx.open(name);
     let old = integer_in(&key)?;
@@ -160,11 +182,14 @@ fn increx_integer(cx: &mut Context, name: &[u8], options: &Bounded, reply: &mut 
     reply.integer(applied)
 }
 
-fn increx_float(cx: &mut Context, name: &[u8], options: &Bounded, reply: &mut Reply) -> Result<()> {
-    if options.step.and_then(LongDouble::parse).is_some_and(|step| !step.is_finite()) {
-        return Err(Error::new("ERR BYFLOAT increment cannot be Infinity"));
-    }
-    let (step, lower, upper) = options.numbers(LongDouble::parse, "a valid float")?;
+fn increx_float(
+    cx: &mut Context,
+    name: &[u8],
+    step: LongDouble,
+    options: &Bounded,
+    reply: &mut Reply,
+) -> Result<()> {
+    let (lower, upper) = options.bounds(LongDouble::parse, A_FLOAT)?;
     let deadline = options.deadline(cx)?;
     let mut key = cx.open(name);
     let old = float_in(&key)?;

@@ -8,7 +8,9 @@ use crate::context::OpenKey;
 use crate::keyspace::Content;
 
 struct Options<'a> {
+    /// `NX` or `XX`, which may follow a comparison but not come before one.
     condition: Condition<'a>,
+    comparison: Condition<'a>,
     /// Its word is `KEEPTTL`.
     expiry: Expiry<'a>,
     get: bool,
@@ -17,15 +19,16 @@ struct Options<'a> {
 impl<'a> Options<'a> {
     /// `MSETEX` has neither `GET` nor the comparisons.
     fn parse(args: &mut Args<'a>, for_one_key: bool) -> Result<Self> {
-        let mut options = Self { condition: Condition::Always, expiry: Expiry::Absent, get: false };
+        let (condition, comparison) = (Condition::Always, Condition::Always);
+        let mut options = Self { condition, comparison, expiry: Expiry::Absent, get: false };
         while let Some(option) = args.keyword() {
             match &*option {
                 b"nx" => options.condition.choose(Condition::Missing)?,
                 b"xx" => options.condition.choose(Condition::Exists)?,
                 b"get" if for_one_key => options.get = true,
-                [b'i', b'f', ..] if for_one_key => {
+                [b'i', b'f', ..] if for_one_key && options.condition == Condition::Always => {
                     options
-                        .condition
+                        .comparison
                         .choose(Condition::comparing(&option, args.bytes()?).ok_or(Error::SYNTAX)?)?;
                 }
                 other => options.expiry.take(other, b"keepttl", args)?,
@@ -80,7 +83,7 @@ fn set_with_options(
         reply.bulk_or_null(cx.read_string(name)?)?;
     }
     let mut key = cx.open(name);
-    let allowed = options.condition.holds(&key)?;
+    let allowed = options.condition.holds(&key)? && options.comparison.holds(&key)?;
     let kept_deadline = key.deadline().filter(|_| options.expiry == Expiry::Word);
     match deadline {
         _ if !allowed => {}
