@@ -46,7 +46,10 @@ impl Expression {
 struct Rewriter<'a> {
     rest: &'a [u8],
     output: String,
-    depth: usize,
+    /// What `switches` was outside each open group.
+    open: Vec<usize>,
+    /// How many `(?i)` the innermost group has had. Each becomes a group around all the rest of it.
+    switches: usize,
     groups: u32,
     greatest_backreference: Option<u32>,
 }
@@ -65,10 +68,10 @@ impl Rewriter<'_> {
             }
         }
         match self.greatest_backreference {
-            _ if self.depth > 0 => Err(Invalid("Missing ')'")),
+            _ if !self.open.is_empty() => Err(Invalid("Missing ')'")),
             Some(group) if group > self.groups => Err(Invalid("Invalid back reference")),
             Some(_) => Err(Backreference),
-            None => Ok(self.output),
+            None => Ok(self.output + &")".repeat(self.switches)),
         }
     }
 
@@ -111,9 +114,8 @@ impl Rewriter<'_> {
         match byte {
             b'(' => return self.group().map(|()| false),
             b'|' | b'.' | b'^' | b'$' => self.output.push(byte.into()),
-            b')' if self.depth > 0 => {
-                self.depth -= 1;
-                self.output.push(')');
+            b')' if let Some(outer) = self.open.pop() => {
+                self.output += &")".repeat(1 + std::mem::replace(&mut self.switches, outer));
             }
             b'[' => self.bracket()?,
             b'\\' if self.skip(b"Q") => {
@@ -183,10 +185,12 @@ impl Rewriter<'_> {
         } else {
             self.groups += 1;
         }
-        if end == b':' || !case.is_empty() {
-            self.push(format_args!("(?{case}{}", char::from(end)));
+        self.push(format_args!("(?{case}:"));
+        if end == b':' {
+            self.open.push(std::mem::take(&mut self.switches));
+        } else {
+            self.switches += 1;
         }
-        self.depth += usize::from(end == b':');
         Ok(())
     }
 
@@ -269,6 +273,7 @@ mod tests {
             ("[]a&&b-]", "&", "c"),
             ("[^[:alpha:]]", "a1", "aB"),
             ("*a)", "a)", "a"),
+            ("a(?i)b|c", "aC", "c"),
             ("^(?i:a|b){,2}c$", "ABc", "ABC"),
             (r"\<\Qa.\E+\x21", " a..!", "ba.!"),
         ] {

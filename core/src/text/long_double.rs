@@ -3,8 +3,8 @@
 use std::io::Write;
 use std::ops::{Add, Sub};
 
-use rustc_apfloat::ieee::X87DoubleExtended as Extended;
-use rustc_apfloat::{Float, Status};
+use rustc_apfloat::ieee::{Double, X87DoubleExtended as Extended};
+use rustc_apfloat::{Float, FloatConvert, Status};
 
 use super::float::{has_nonzero_digit, parse_hexadecimal, unsigned};
 
@@ -125,6 +125,12 @@ impl Sub for LongDouble {
 
     fn sub(self, other: Self) -> Self {
         Self((self.0 - other.0).value)
+    }
+}
+
+impl From<f64> for LongDouble {
+    fn from(value: f64) -> Self {
+        Self(Double::from_bits(value.to_bits().into()).convert(&mut false).value)
     }
 }
 

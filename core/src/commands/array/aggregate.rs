@@ -2,7 +2,7 @@
 
 use super::Range;
 use crate::commands::prelude::*;
-use crate::text::{LongDouble, parse_integer};
+use crate::text::{FloatText, LongDouble, parse_float, parse_integer};
 use crate::types::Array;
 
 enum Operation<'a> {
@@ -41,8 +41,8 @@ pub fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
             |best, value| if value.partial_cmp(&best) == Some(wanted) { value } else { best },
         ),
         Operation::Bitwise(combine) => {
-            let integers = values
-                .filter_map(|value| parse_integer(value).or_else(|| LongDouble::parse(value)?.truncate()));
+            let integers =
+                values.filter_map(|value| parse_integer(value).or_else(|| parse_number(value)?.truncate()));
             return if let Some(bits) = integers.reduce(combine) {
                 reply.integer(bits)
             } else {
@@ -57,6 +57,18 @@ pub fn arop(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.bulk_or_null(number.map(LongDouble::to_significant_text))
 }
 
+/// Redis stores a decimal as a double when that prints back the same and leaves two bits free for a tag. Such a
+/// value then counts with a double's precision, which shows in the result's last digits.
+fn parse_number(text: &[u8]) -> Option<LongDouble> {
+    let is_stored = |double: &f64| {
+        double.to_bits().trailing_zeros() >= 2
+            && !text.contains(&b'e')
+            && FloatText::new(*double).as_bytes() == text
+    };
+    let double = text.contains(&b'.').then(|| parse_float(text)).flatten().filter(is_stored);
+    double.map(LongDouble::from).or_else(|| LongDouble::parse(text))
+}
+
 /// Combines numbers as long doubles. Those hold every `i64` exactly, so `integers` gives the same result, much
 /// sooner, for as long as it applies.
 fn reduce<'a>(
@@ -69,7 +81,7 @@ fn reduce<'a>(
         match parse_integer(value).and_then(|value| exact.map_or(Some(value), |exact| integers(exact, value)))
         {
             Some(result) => exact = Some(result),
-            None => return LongDouble::parse(value),
+            None => return parse_number(value),
         }
         None
     });
@@ -77,6 +89,6 @@ fn reduce<'a>(
         .map(LongDouble::from)
         .into_iter()
         .chain(first_float)
-        .chain(values.filter_map(LongDouble::parse))
+        .chain(values.filter_map(parse_number))
         .reduce(floats)
 }

@@ -44,9 +44,13 @@ fn check_indices<'a>(texts: impl IntoIterator<Item = &'a &'a [u8]>) -> Result<()
     texts.into_iter().try_for_each(|text| parse_index(text).map(drop))
 }
 
-/// An index too large for an integer reply goes out as a string.
+/// An index too large for an integer reply goes out as a big number.
 fn reply_index(index: u64, reply: &mut Reply) -> Result<()> {
-    if i64::try_from(index).is_ok() { reply.integer(index) } else { reply.bulk_integer(index) }
+    if i64::try_from(index).is_ok() {
+        reply.integer(index)
+    } else {
+        reply.big_number(itoa::Buffer::new().format(index).as_bytes())
+    }
 }
 
 /// The indices between two ends, which are included and may come in either order.

@@ -62,6 +62,13 @@ fn parse_steps(cx: &Context, args: &mut Args) -> Result<SmallVec<[Step; 8]>> {
     Ok(steps)
 }
 
+/// Redis takes a negative value for a very large one in an unsigned field, and in a signed one when the distance
+/// to the field's greatest value overflows.
+fn keeps_sign(encoding: Encoding, value: i64) -> bool {
+    let greatest = i64::MAX >> (64 - encoding.width());
+    encoding.is_signed() && (encoding.width() == 64 || greatest.checked_sub(value).is_some())
+}
+
 pub fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, steps) = (args.bytes()?, parse_steps(cx, &mut args)?);
     reply.array(steps.len())?;
@@ -85,8 +92,7 @@ pub fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
                 reply.integer(old)?;
                 continue;
             }
-            Action::Set(value) if encoding.is_signed() => value.into(),
-            // To an unsigned field, a negative value is a very large one.
+            Action::Set(value) if keeps_sign(encoding, value) => value.into(),
             Action::Set(value) => (value as u64).into(),
             Action::Increment(step) => i128::from(old) + i128::from(step),
         };

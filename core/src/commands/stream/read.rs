@@ -233,7 +233,7 @@ fn reply_claimed(entry: Entry, idle: i64, count: u64, reply: &mut Reply) -> Resu
 
 pub fn xread(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let whole = args.whole();
-    let read = Read::parse(cx, args)?;
+    let mut read = Read::parse(cx, args)?;
     let after =
         read.keys.iter().zip(read.ids).map(|(key, id)| read.resolve(cx, key, id)).collect::<Result<Ids>>()?;
     let (header, mut streams) = (reply.defer(), 0);
@@ -248,6 +248,8 @@ pub fn xread(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         } else {
             reply.truncate(start);
         }
+        // In Redis, reading one stream's history turns CLAIM off for the streams after it too.
+        read.claim = read.claim.filter(|_| after == UNDELIVERED);
     }
     if streams > 0 {
         reply.finish(header, if reply.is_resp3() { Reply::map } else { Reply::array }, streams)
