@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+use kermes::reply::{Encoding, Protocol, Reply};
+use kermes::session::Outcome;
+use kermes::{Session, Store, Value, commands};
+
+use crate::run;
+
+fn blocked(store: &Store, line: &str) -> Session {
+    let (mut session, arguments) = (store.session(), Vec::from_iter(line.split(' ').map(str::as_bytes)));
+    let mut reply = Reply::new(Encoding::Packed, Protocol::Resp3);
+    assert_eq!(
+        session.start(commands::resolve(&arguments).unwrap(), &arguments, &mut reply),
+        Outcome::Blocked
+    );
+    session
+}
+
+fn answer(session: &mut Session, within: Duration) -> Option<Value> {
+    let mut reply = Reply::new(Encoding::Packed, Protocol::Resp3);
+    session.wait_for_answer(Some(within), &mut reply).then(|| Value::read(&mut reply.reader()).unwrap())
+}
+
+#[test]
+fn clients_are_served_in_the_order_they_blocked_and_before_the_pusher_goes_on() {
+    let store = Store::new();
+    let mut waiters = ["BLPOP a b c 0", "BLPOP c 0", "BLPOP d c 0"].map(|line| blocked(&store, line));
+    let mut pusher = store.session();
+    run(&mut pusher, "RPUSH c 1 2");
+    assert_eq!(run(&mut pusher, "LPOP c"), Value::Null);
+    let answers = waiters.each_mut().map(|waiter| answer(waiter, Duration::ZERO));
+    assert_eq!(answers, [Some(["c", "1"].into()), Some(["c", "2"].into()), None]);
+}
+
+#[test]
+fn one_push_feeds_a_chain_of_moves_across_shards() {
+    let store = Store::new();
+    let _movers =
+        Vec::from_iter((0..100).map(|step| blocked(&store, &format!("BRPOPLPUSH {step} {} 0", step + 1))));
+    let mut session = store.session();
+    run(&mut session, "LPUSH 0 job");
+    assert_eq!(run(&mut session, "LPOP 100"), "job".into());
+}
+
+#[test]
+fn a_client_that_went_away_takes_no_element() {
+    let store = Store::new();
+    drop(blocked(&store, "BLPOP queue 0"));
+    let mut session = store.session();
+    run(&mut session, "RPUSH queue job");
+    assert_eq!(run(&mut session, "LLEN queue"), 1.into());
+}
+
+#[test]
+fn a_transaction_that_pushes_and_pops_wakes_nobody() {
+    let store = Store::new();
+    let (mut waiter, mut session) = (blocked(&store, "BLPOP queue other 0"), store.session());
+    for line in ["MULTI", "RPUSH queue job", "LPOP queue", "EXEC"] {
+        run(&mut session, line);
+    }
+    assert_eq!(answer(&mut waiter, Duration::ZERO), None);
+}
+
+#[test]
+fn a_group_reader_of_several_streams_hears_that_one_has_expired() {
+    let store = Store::new();
+    let mut session = store.session();
+    for line in ["XGROUP CREATE a group $ MKSTREAM", "XGROUP CREATE b group $ MKSTREAM", "EXPIRE a 10"] {
+        run(&mut session, line);
+    }
+    let mut waiter = blocked(&store, "XREADGROUP GROUP group reader BLOCK 0 STREAMS a b > >");
+    store.advance_clock(Duration::from_secs(20));
+    assert!(
+        matches!(answer(&mut waiter, Duration::from_secs(30)), Some(Value::Error(error)) if error.code() == "NOGROUP")
+    );
+}

@@ -1,0 +1,118 @@
+use std::collections::{HashMap, HashSet};
+
+use fastrand::Rng;
+use kermes::{Session, Store, Value};
+
+use crate::{elements, eventually, run, text};
+
+fn scan_step(session: &mut Session, cursor: &str, count: usize) -> (String, Vec<String>) {
+    let [cursor, names] = elements(run(session, &format!("SCAN {cursor} COUNT {count}"))).try_into().unwrap();
+    (text(cursor), elements(names).into_iter().map(text).collect())
+}
+
+#[test]
+fn strings_of_every_form_agree_with_a_map() {
+    let (mut session, mut rng) = (Store::new().session(), Rng::with_seed(1));
+    let mut model: HashMap<Vec<u8>, (Vec<u8>, bool)> = HashMap::new();
+    let keys =
+        Vec::from_iter((0..70).chain([65_534, 65_535, 70_000]).map(|length| vec![length as u8; length]));
+    for _ in 0..20_000 {
+        let key = &keys[rng.usize(..keys.len())];
+        let length = if rng.u8(..8) == 0 { rng.usize(..400) } else { rng.usize(..70) };
+        let value = Vec::from_iter((0..length).map(|_| rng.u8(..)));
+        let mut send = |name: &str, rest: &[&[u8]]| session.call(&[&[name.as_bytes(), key], rest].concat());
+        match rng.u8(..8) {
+            0 | 1 => _ = (send("SET", &[&value]), model.insert(key.clone(), (value, false))),
+            2 => _ = (send("SETEX", &[b"1000", &value]), model.insert(key.clone(), (value, true))),
+            3 => _ = (send("EXPIRE", &[b"1000"]), model.get_mut(key).map(|entry| entry.1 = true)),
+            4 => _ = (send("PERSIST", &[]), model.get_mut(key).map(|entry| entry.1 = false)),
+            5 => _ = (send("APPEND", &[&value]), model.entry(key.clone()).or_default().0.extend(&value)),
+            6 => _ = (send("DEL", &[]), model.remove(key)),
+            _ => {
+                if let Ok(Value::Integer(total)) =
+                    send("INCRBY", &[(rng.i64(..) >> 4).to_string().as_bytes()])
+                {
+                    model.entry(key.clone()).or_default().0 = total.to_string().into();
+                }
+            }
+        }
+        let found = session.get(key).unwrap().map(|value| (value, session.ttl(key).unwrap().is_some()));
+        assert_eq!(found.as_ref(), model.get(key));
+    }
+    assert_eq!(run(&mut session, "DBSIZE"), Value::Integer(model.len() as i64));
+}
+
+#[test]
+fn scan_gives_each_lasting_key_once_while_tables_grow_split_and_shrink() {
+    let mut session = Store::new().session();
+    let passing = |range: std::ops::Range<usize>| range.map(|number| format!("passing:{number}"));
+    (0..2000).for_each(|number| session.set(format!("lasting:{number}"), "").unwrap());
+    let (mut cursor, mut seen) = ("0".to_owned(), HashSet::new());
+    for step in 0.. {
+        let names;
+        (cursor, names) = scan_step(&mut session, &cursor, 100);
+        assert!(cursor.parse::<u64>().unwrap() < 1 << 53);
+        assert!(names.into_iter().all(|name| seen.insert(name)));
+        match step {
+            _ if cursor == "0" => break,
+            // Enough for the segments of every shard to split.
+            3 => passing(0..420_000).for_each(|name| session.set(name, "").unwrap()),
+            400 => passing(0..420_000).for_each(|name| assert!(session.del(name).unwrap())),
+            _ => {}
+        }
+    }
+    assert_eq!(seen.iter().filter(|name| name.starts_with("lasting")).count(), 2000);
+    assert_eq!(run(&mut session, "DBSIZE"), 2000.into());
+}
+
+#[test]
+fn a_small_database_is_scanned_in_one_call() {
+    let mut session = Store::new().session();
+    (0..9).for_each(|number| session.set(number.to_string(), "").unwrap());
+    let (cursor, names) = scan_step(&mut session, "0", 10);
+    assert_eq!((cursor.as_str(), names.len()), ("0", 9));
+}
+
+#[test]
+fn randomkey_reaches_every_key() {
+    let mut session = Store::new().session();
+    (0..50).for_each(|number| session.set(number.to_string(), "").unwrap());
+    let drawn: HashSet<_> = (0..5000).map(|_| text(run(&mut session, "RANDOMKEY"))).collect();
+    assert_eq!(drawn.len(), 50);
+}
+
+#[test]
+fn all_memory_is_given_back_after_deleting_or_flushing() {
+    let store = Store::new();
+    let (mut session, empty) = (store.session(), store.engine().keyspace.used_bytes());
+    for number in 0..3000 {
+        for command in [
+            "SET s# v",
+            "APPEND s# w",
+            "RPUSH l# a b",
+            "HSET h# f v",
+            "ZADD z# 1 m",
+            "EXPIRE l# 99",
+            "RENAME h# z#",
+        ] {
+            run(&mut session, &command.replace('#', &number.to_string()));
+        }
+    }
+    let full = store.engine().keyspace.used_bytes();
+    for name in elements(run(&mut session, "KEYS *")) {
+        session.del(text(name)).unwrap();
+    }
+    eventually(|| store.engine().keyspace.used_bytes() - empty < (full - empty) / 20);
+    run(&mut session, "FLUSHALL");
+    eventually(|| store.engine().keyspace.used_bytes() == empty);
+}
+
+#[test]
+fn swapdb_exchanges_keys_and_counts() {
+    let mut session = Store::new().session();
+    run(&mut session, "MSET a 1 b 2");
+    run(&mut session, "SWAPDB 0 15");
+    assert_eq!(run(&mut session, "DBSIZE"), 0.into());
+    run(&mut session, "SWAPDB 15 0");
+    assert_eq!(run(&mut session, "MGET a b"), ["1", "2"].into());
+}

@@ -1,0 +1,37 @@
+//! The engine through its Rust API.
+
+mod blocking;
+mod expiry;
+mod keyspace;
+mod panics;
+mod pubsub;
+mod stress;
+mod typed;
+
+use kermes::{Session, Value};
+
+/// Runs a command that is given as words with spaces between.
+fn run(session: &mut Session, line: &str) -> Value {
+    session.call(&Vec::from_iter(line.split(' '))).unwrap_or_else(Value::Error)
+}
+
+fn elements(value: Value) -> Vec<Value> {
+    let Value::Array(elements) = value else { panic!("{value:?} is no array") };
+    elements
+}
+
+fn text(value: Value) -> String {
+    let Value::Bytes(bytes) = value else { panic!("{value:?} is no string") };
+    String::from_utf8(bytes).unwrap()
+}
+
+/// Waits for the background thread.
+fn eventually(mut holds: impl FnMut() -> bool) {
+    for _ in 0..3000 {
+        if holds() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    panic!("it never came true");
+}

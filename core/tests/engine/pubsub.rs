@@ -1,0 +1,52 @@
+use std::time::Duration;
+
+use kermes::{Settings, Store};
+
+use crate::run;
+
+#[test]
+fn a_subscriber_that_does_not_read_is_cut_off_and_others_are_not() {
+    let settings = Settings::default();
+    settings.set("client-output-buffer-limit", b"pubsub 64kb 0 0").unwrap();
+    let store = Store::with_settings(settings);
+    let [mut idle, mut reading, mut publisher] = [(); 3].map(|()| store.session());
+    run(&mut idle, "SUBSCRIBE news");
+    run(&mut reading, "PSUBSCRIBE n*");
+    for number in 0..200 {
+        let message = format!("{number:1000}");
+        publisher.publish("news", &message).unwrap();
+        assert_eq!(reading.next_message(None).unwrap(), Some(["pmessage", "n*", "news", &message].into()));
+    }
+    assert!(idle.next_message(None).is_err());
+}
+
+#[test]
+fn a_message_from_a_transaction_comes_after_all_of_its_writes() {
+    let store = Store::new();
+    let (mut subscriber, mut publisher) = (store.session(), store.session());
+    run(&mut subscriber, "SUBSCRIBE done");
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            for number in 0..2000 {
+                for line in ["MULTI", "PUBLISH done #", "SET key:# 1", "EXEC"] {
+                    run(&mut publisher, &line.replace('#', &number.to_string()));
+                }
+            }
+        });
+        for number in 0..2000 {
+            subscriber.next_message(None).unwrap().unwrap();
+            assert!(subscriber.get(format!("key:{number}")).unwrap().is_some());
+        }
+    });
+}
+
+#[test]
+fn expiry_is_announced() {
+    let settings = Settings::default();
+    settings.set("notify-keyspace-events", b"Ex").unwrap();
+    let mut session = Store::with_settings(settings).session();
+    run(&mut session, "SUBSCRIBE __keyevent@0__:expired");
+    run(&mut session, "SET key 1 PX 1");
+    let message = session.next_message(Some(Duration::from_secs(30))).unwrap();
+    assert_eq!(message, Some(["message", "__keyevent@0__:expired", "key"].into()));
+}

@@ -1,0 +1,42 @@
+//! Searches for an order of a history's operations that respects real time and gives every recorded reply.
+
+use std::collections::HashSet;
+
+use kermes::Value;
+
+use crate::model::{Action, State};
+
+#[derive(Debug)]
+pub struct Operation {
+    pub called: u64,
+    pub returned: u64,
+    pub action: Action,
+    pub reply: Value,
+}
+
+/// Each client's operations are in the order that it made them.
+pub fn is_linearizable(clients: &[Vec<Operation>]) -> bool {
+    // A point in the search is how far each client has got, and the state there. None is explored twice.
+    let start = (vec![0; clients.len()], State::default());
+    let (mut seen, mut to_explore) = (HashSet::from([start.clone()]), vec![start]);
+    while let Some((progress, state)) = to_explore.pop() {
+        let next = clients
+            .iter()
+            .zip(&progress)
+            .enumerate()
+            .filter_map(|(client, (all, &done))| Some((client, all.get(done)?)));
+        let Some(first_return) = next.clone().map(|(_, operation)| operation.returned).min() else {
+            return true;
+        };
+        for (client, operation) in next.filter(|(_, operation)| operation.called < first_return) {
+            let (mut progress, mut state) = (progress.clone(), state.clone());
+            progress[client] += 1;
+            if state.apply(&operation.action) == operation.reply
+                && seen.insert((progress.clone(), state.clone()))
+            {
+                to_explore.push((progress, state));
+            }
+        }
+    }
+    false
+}
