@@ -1,0 +1,74 @@
+"""`Redis`: redis-py's client, with native methods in front of it."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import redis
+from redis.client import EMPTY_RESPONSE, NEVER_DECODE
+
+from kermes import _native
+from kermes._connection import Connection, borrow
+from kermes._pipeline import Pipeline
+from kermes._shortcut import Callbacks, Shortcut, choose_store, embed
+from kermes._store import Store, StrPath
+
+
+class Redis(Shortcut, redis.Redis):
+    """redis-py's `Redis`, on a store inside this process.
+
+    It takes all of redis-py's arguments. Clients that name the same local address share one store, and any other
+    host is a real server. `store=` picks a `Store`, and `path=` the store that is kept in a directory.
+    """
+
+    def __init__(
+        self, *args: Any, store: Store | None = None, path: StrPath | None = None, **kwargs: Any
+    ) -> None:
+        single = kwargs.pop("single_connection_client", False)
+        super().__init__(*args, **kwargs)
+        pool, owns_pool = self.connection_pool, self.auto_close_connection_pool
+        store = choose_store(store, path)
+        if store is not None and not owns_pool:
+            raise ValueError("give the store to the connection pool, not to a client that shares the pool")
+        embed(pool, redis.Connection, Connection, store)
+        if single:
+            # This connects, so it has to wait until the pool makes our connections.
+            dispatcher = self._event_dispatcher
+            redis.Redis.__init__(
+                self, connection_pool=pool, single_connection_client=True, event_dispatcher=dispatcher
+            )
+            self.auto_close_connection_pool = owns_pool
+        self._own_loans = _native.Loans() if single else None
+        Callbacks.watch(self.response_callbacks)
+
+    @classmethod
+    def from_url(
+        cls, url: str, *, store: Store | None = None, path: StrPath | None = None, **kwargs: Any
+    ) -> Self:
+        """redis-py's `from_url`, which also takes `store=` and `path=`."""
+        single = kwargs.pop("single_connection_client", False)
+        pool = redis.ConnectionPool.from_url(url, **kwargs)
+        embed(pool, redis.Connection, Connection, choose_store(store, path))
+        client = cls(connection_pool=pool, single_connection_client=single)
+        client.auto_close_connection_pool = True
+        return client
+
+    def pipeline(self, transaction: bool = True, shard_hint: Any = None) -> Pipeline:
+        """Queues commands and runs them together, atomically unless `transaction` is false."""
+        return Pipeline(self.connection_pool, self.response_callbacks, transaction, shard_hint)
+
+    def _loans(self) -> _native.Loans | None:
+        return getattr(self, "_own_loans", None) or super()._loans()
+
+    def _execute_command(self, *args: Any, **options: Any) -> Any:
+        if self._needs_loan():
+            borrow(self)
+        raw = NEVER_DECODE in options
+        if EMPTY_RESPONSE in options or (reply := self._run(args, raw)) is NotImplemented:
+            return super()._execute_command(*args, **options)
+        if raw:
+            del options[NEVER_DECODE]
+        return self._finish(reply, args[0], options)
+
+
+_native.add_methods(Redis, "call")

@@ -1,0 +1,91 @@
+"""What redis-py takes for a socket when its server is a store in this process.
+
+Commands run during `sendall`, on the caller's thread. Waiting is a `poll` of the link's doorbell, so that signals,
+other threads and gevent all work as they do with a real socket.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import select
+import socket
+import threading
+import time
+from typing import Any
+
+from kermes._native import Link
+
+_CHUNK = 1 << 16
+_LONGEST_POLL = 3600.0
+
+
+class Socket:
+    def __init__(self, link: Link, address: tuple[str, int], timeout: float | None) -> None:
+        self.link = link
+        self._address = address
+        self._timeout = timeout
+        self._bridge: socket.socket | None = None
+
+    def sendall(self, data: bytes | bytearray | memoryview) -> None:
+        self.link.send(bytes(data))
+
+    def recv(self, limit: int) -> bytes:
+        if self._bridge is not None:
+            self._bridge.settimeout(self._timeout)
+            return self._bridge.recv(limit)
+        return self._receive(limit, self._timeout)
+
+    def recv_into(self, buffer: bytearray) -> int:
+        data = self.recv(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def _receive(self, limit: int, timeout: float | None) -> bytes:
+        started = time.monotonic()
+        while (data := self.link.receive(limit)) is None:
+            if timeout == 0:
+                raise BlockingIOError(socket.EWOULDBLOCK, "no reply is ready")
+            left = _LONGEST_POLL if timeout is None else started + timeout - time.monotonic()
+            if left <= 0:
+                raise TimeoutError("timed out")
+            doorbell, patience = self.link.listen()
+            poller = select.poll()
+            poller.register(doorbell, select.POLLIN)
+            poller.poll(1000 * min(left, patience, _LONGEST_POLL))
+        return data
+
+    def fileno(self) -> int:
+        """A real socket, for programs that poll it themselves, as kombu does. A thread feeds it the replies."""
+        if self._bridge is None:
+            self.link.keep()
+            self._bridge, far_end = socket.socketpair()
+            threading.Thread(target=self._feed, args=(far_end,), name="kermes-bridge", daemon=True).start()
+        return self._bridge.fileno()
+
+    def _feed(self, far_end: socket.socket) -> None:
+        with far_end, contextlib.suppress(OSError):
+            while data := self._receive(_CHUNK, None):
+                far_end.sendall(data)
+
+    def settimeout(self, timeout: float | None) -> None:
+        self._timeout = timeout
+
+    def gettimeout(self) -> float | None:
+        return self._timeout
+
+    def setsockopt(self, *_: Any) -> None:
+        """No option means anything without a network."""
+
+    def getpeername(self) -> tuple[str, int]:
+        return self._address
+
+    def getsockname(self) -> tuple[str, int]:
+        return self._address[0], 0
+
+    def shutdown(self, _how: int) -> None:
+        self.link.close()
+
+    def close(self) -> None:
+        self.link.close()
+        if self._bridge is not None:
+            self._bridge.close()

@@ -1,0 +1,153 @@
+//! The native side of `kermes.Store`.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+
+use kermes::settings::SettingError;
+use kermes::{Settings, StorageError, Store};
+use pyo3::exceptions::{PyConnectionRefusedError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::bell::Bell;
+use crate::fork::{Origin, Unforked};
+use crate::line::Line;
+
+type Pairs = Vec<(String, Vec<u8>)>;
+
+#[pyclass(frozen, weakref, module = "kermes._native")]
+pub struct Engine {
+    /// Nothing detaches or runs Python code while it holds this lock.
+    state: Unforked<Mutex<State>>,
+    connected: AtomicBool,
+}
+
+struct State {
+    /// `None` once it is closed.
+    store: Option<Store>,
+    /// One for each line that may still be open.
+    bells: Vec<Weak<Bell>>,
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(py: Python<'_>, path: Option<PathBuf>, settings: Pairs) -> PyResult<Self> {
+        let settings = parse(&settings)?;
+        let store = match path {
+            None => Store::with_settings(settings),
+            Some(path) => py.detach(|| Store::open_with(path, settings)).map_err(storage_error)?,
+        };
+        let state = State { store: Some(store), bells: Vec::new() };
+        Ok(Self { state: Unforked::new(Mutex::new(state)), connected: AtomicBool::new(true) })
+    }
+
+    /// Refuses settings that differ from those the store is running with.
+    fn require(&self, settings: Pairs) -> PyResult<()> {
+        let (wanted, store) = (parse(&settings)?, self.store()?);
+        match settings.iter().find(|(name, _)| wanted.get(name) != store.engine().settings.get(name)) {
+            Some((name, _)) => Err(PyValueError::new_err(format!("the store is open with another '{name}'"))),
+            None => Ok(()),
+        }
+    }
+
+    fn advance_clock(&self, py: Python<'_>, seconds: f64) -> PyResult<()> {
+        let by = Duration::try_from_secs_f64(seconds)
+            .map_err(|_| PyValueError::new_err(format!("the clock cannot advance by {seconds:?} seconds")))?;
+        let store = self.store()?;
+        py.detach(|| store.advance_clock(by));
+        Ok(())
+    }
+
+    #[getter]
+    fn connected(&self) -> bool {
+        self.connected.load(Relaxed)
+    }
+
+    #[setter]
+    fn set_connected(&self, connected: bool) -> PyResult<()> {
+        let mut state = self.state()?;
+        self.connected.store(connected, Relaxed);
+        if !connected {
+            state.cut_lines();
+        }
+        Ok(())
+    }
+
+    #[getter]
+    fn closed(&self) -> PyResult<bool> {
+        Ok(self.state()?.store.is_none())
+    }
+
+    /// In a forked child it does nothing: the store is the parent's to close.
+    fn close(&self, py: Python<'_>) -> PyResult<()> {
+        let Ok(mut state) = self.state() else { return Ok(()) };
+        state.cut_lines();
+        let store = state.store.take();
+        drop(state);
+        py.detach(|| store.map_or(Ok(()), |store| store.close())).map_err(storage_error)
+    }
+}
+
+impl Engine {
+    pub fn origin(&self) -> Origin {
+        self.state.origin
+    }
+
+    /// Its errors are those of a socket that cannot connect.
+    pub fn connect(&self) -> PyResult<Box<Line>> {
+        let mut state = self.state()?;
+        let store = state.store.as_ref().ok_or_else(|| refused("The store is closed"))?;
+        if !self.connected() {
+            return Err(refused("The store is disconnected"));
+        }
+        let line = Line::new(store);
+        if state.bells.len() == state.bells.capacity() {
+            state.bells.retain(|bell| bell.strong_count() > 0);
+        }
+        state.bells.push(Arc::downgrade(&line.bell));
+        Ok(line)
+    }
+
+    fn state(&self) -> PyResult<MutexGuard<'_, State>> {
+        self.origin().check()?;
+        Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn store(&self) -> PyResult<Store> {
+        self.state()?.store.clone().ok_or_else(|| PyValueError::new_err("the store is closed"))
+    }
+}
+
+impl State {
+    fn cut_lines(&mut self) {
+        self.bells.drain(..).filter_map(|bell| bell.upgrade()).for_each(|bell| bell.cut());
+    }
+}
+
+fn refused(reason: &'static str) -> PyErr {
+    PyConnectionRefusedError::new_err((libc::ECONNREFUSED, reason))
+}
+
+fn parse(pairs: &Pairs) -> PyResult<Settings> {
+    let settings = Settings::default();
+    for (name, value) in pairs {
+        settings.set(name, value).map_err(|error| match error {
+            SettingError::Refused { reason, .. } => {
+                PyValueError::new_err(format!("bad value for '{name}': {reason}"))
+            }
+            _ => PyValueError::new_err(format!("there is no setting named '{name}'")),
+        })?;
+    }
+    Ok(settings)
+}
+
+fn storage_error(error: StorageError) -> PyErr {
+    let kind = match &error {
+        StorageError::Io { source, .. } => source.kind(),
+        _ => io::ErrorKind::Other,
+    };
+    io::Error::new(kind, error).into()
+}

@@ -1,0 +1,175 @@
+//! A session, and running one command on it natively.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kermes::Store;
+use kermes::commands::{ADMIN, Command, Group, WHILE_SUBSCRIBED};
+use kermes::context::Door;
+use kermes::reply::{Encoding, Protocol, Reply};
+use kermes::resp::Pipe;
+use kermes::session::Outcome;
+use pyo3::prelude::*;
+
+use crate::bell::Bell;
+use crate::fork::Unforked;
+use crate::interpreter::Object;
+use crate::loans::Loan;
+use crate::objects::{Objects, Scalar, Shape, Style};
+
+/// How long a command waits for a lock with the interpreter's lock held. After that Python does the waiting.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+pub struct Line {
+    pub pipe: Unforked<Pipe>,
+    pub reply: Reply,
+    pub style: Style,
+    /// It rings for anything that the native path would not notice, such as being killed.
+    pub bell: Arc<Bell>,
+}
+
+/// What became of a native call.
+pub enum Attempt<'py> {
+    /// The result, or `None` with an exception raised.
+    Made(Option<Object<'py>>),
+    /// Nothing was done.
+    Declined,
+}
+
+impl Line {
+    pub fn new(store: &Store) -> Box<Self> {
+        let (mut session, bell) = (store.session(), Arc::<Bell>::default());
+        session.set_patience(PATIENCE);
+        session.mailbox().set_waker(Some(Arc::clone(&bell).into()));
+        let reply = Reply::new(Encoding::Packed, Protocol::Resp2);
+        Box::new(Self { pipe: Unforked::new(Pipe::new(session)), reply, style: Style::default(), bell })
+    }
+
+    #[inline(always)]
+    pub fn is_usable(&self) -> bool {
+        !self.bell.has_rung() && self.pipe.origin.is_here()
+    }
+
+    /// Lets other threads run during `work`, and Ctrl-C stop a script in it.
+    pub fn detached<R: Send>(
+        &mut self,
+        py: Python<'_>,
+        work: impl Send + FnOnce(&mut Self, &mut dyn Door) -> R,
+    ) -> PyResult<R> {
+        let mut signals = Signals { bell: Arc::clone(&self.bell), looked: None, raised: None };
+        let result = py.detach(|| work(self, &mut signals));
+        signals.raised.map_or(Ok(result), Err)
+    }
+
+    /// Returns whether `reply` holds the command's result. If not, nothing was done.
+    #[inline(always)]
+    fn start(&mut self, command: &'static Command, words: &[&[u8]], door: &mut dyn Door) -> bool {
+        self.reply.clear();
+        match self.pipe.session.start_with(command, words, &mut self.reply, door) {
+            Outcome::Done => true,
+            Outcome::Stalled => false,
+            Outcome::Blocked => !self.pipe.session.give_up(&mut self.reply),
+        }
+    }
+}
+
+/// Runs a command, unless it would have to wait. An error reply is raised.
+#[inline(always)]
+pub fn run<'py>(
+    py: Python<'py>,
+    mut loan: Loan<'_>,
+    command: &'static Command,
+    words: &[&[u8]],
+    shape: Shape,
+    raw: bool,
+) -> Attempt<'py> {
+    let line = loan.line();
+    let is_done = if may_take_long(command) {
+        match run_detached(py, line, command, words) {
+            Some(is_done) => is_done,
+            None => return Attempt::Made(None),
+        }
+    } else {
+        line.start(command, words, &mut ())
+    };
+    if !is_done {
+        return Attempt::Declined;
+    }
+    let style = if raw { line.style.undecoded() } else { line.style };
+    if let Some(item) = line.reply.reader().next()
+        && let Scalar::Made(object) = style.scalar(py, item, shape)
+    {
+        if line.reply.len() > 1 << 20 {
+            line.reply.clear();
+        }
+        return Attempt::Made(object);
+    }
+    Attempt::Made(read_reply(py, loan, style, |objects| {
+        let is_error = objects.is_at_error();
+        let object = objects.next(shape)?;
+        if is_error {
+            PyErr::from_value(object).restore(py);
+            return None;
+        }
+        Some(object)
+    }))
+}
+
+#[inline(never)]
+fn run_detached(py: Python<'_>, line: &mut Line, command: &'static Command, words: &[&[u8]]) -> Option<bool> {
+    crate::interpreter::raised(py, line.detached(py, |line, door| line.start(command, words, door)))
+}
+
+/// Gives the line back before `read` makes objects: that can run finalizers, which may want the line themselves.
+#[inline(never)]
+pub fn read_reply<'py, R>(
+    py: Python<'py>,
+    mut loan: Loan<'_>,
+    style: Style,
+    read: impl FnOnce(&mut Objects<'_, 'py>) -> R,
+) -> R {
+    let line = loan.line();
+    let empty = line.reply.like();
+    let mut reply = mem::replace(&mut line.reply, empty);
+    let slot = loan.end();
+    let result = read(&mut Objects::new(py, reply.reader(), style));
+    if let Some(Some(line)) = slot.enter(py).as_deref_mut() {
+        reply.clear();
+        mem::swap(line.reply.buffer(), reply.buffer());
+    }
+    result
+}
+
+#[inline(always)]
+pub fn may_take_long(command: &Command) -> bool {
+    command.group == Group::Scripting || command.is(ADMIN)
+}
+
+/// Whether a command may change what its connection is or whether it can be lent, and so has to go to one that the pool has handed out.
+pub fn changes_connection(command: &Command) -> bool {
+    match command.name {
+        "ping" | "echo" | "client|id" | "client|getname" => false,
+        "config|set" | "monitor" | "shutdown" | "sync" | "psync" | "replconf" | "readonly" | "readwrite"
+        | "asking" => true,
+        _ => matches!(command.group, Group::Connection | Group::Transactions) || command.is(WHILE_SUBSCRIBED),
+    }
+}
+
+struct Signals {
+    bell: Arc<Bell>,
+    looked: Option<Instant>,
+    raised: Option<PyErr>,
+}
+
+impl Door for Signals {
+    fn while_busy(&mut self) -> bool {
+        // Attaching can take a whole switch interval, for which the script stands still.
+        const INTERVAL: Duration = Duration::from_millis(50);
+        if self.raised.is_none() && self.looked.get_or_insert_with(Instant::now).elapsed() >= INTERVAL {
+            self.raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+            self.looked = None;
+        }
+        self.raised.is_some() || self.bell.is_cut()
+    }
+}

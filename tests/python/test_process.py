@@ -1,0 +1,165 @@
+"""What concerns a whole process: `install`, the commands, signals, forks and exit."""
+
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+import kermes
+from tests.python.conftest import output_of, python
+from tests.support.servers import MEMORY_ONLY, Server
+
+
+@pytest.fixture
+def console_server():
+    with Server(Path(sysconfig.get_path("scripts"), "kermes-server"), *MEMORY_ONLY) as server:
+        yield server
+
+
+def test_each_local_port_is_one_store():
+    program = """
+        import kermes
+        kermes.Redis().set("key", "value")
+        print([kermes.Redis(host).exists("key") for host in ("localhost", "127.0.0.1", "::1")])
+        print(kermes.Redis(port=6380).exists("key"), kermes.from_url("redis://LOCALHOST:6379").exists("key"))
+    """
+    assert output_of(program) == "[1, 1, 1]\n0 1"
+
+
+def test_install_embeds_every_way_of_making_a_client():
+    program = """
+        import asyncio, kermes, redis
+        from redis import Redis, StrictRedis
+        class Mine(redis.Redis): pass
+        kermes.install()
+        pool = redis.BlockingConnectionPool()
+        for client in Redis(), StrictRedis(), Mine(), redis.from_url("redis://"), Redis(connection_pool=pool):
+            client.incr("n")
+        print(asyncio.run(redis.asyncio.Redis().incr("n")), type(Redis()) is kermes.Redis)
+        kermes.uninstall()
+        print(type(Redis(port=1)) is redis.Redis)
+    """
+    assert output_of(program) == "6 True\nTrue"
+
+
+def test_a_named_local_port_is_a_real_server(console_server):
+    program = f"""
+        import asyncio, redis
+        redis.Redis("127.0.0.1", {console_server.port}).pipeline().incr("n").execute()
+        async def main():
+            async with redis.asyncio.Redis(host="127.0.0.1", port={console_server.port}) as client:
+                await client.incr("n")
+        asyncio.run(main())
+    """
+    output_of(program, "-m", "kermes")
+    output_of(program, "-m", "kermes", env={**os.environ, "KERMES_NETWORK_PORTS": str(console_server.port)})
+    with console_server.connect() as connection:
+        assert connection.call("INCRBY", "n", "0") == connection.call("INCRBY", "other", "2")
+
+
+def test_another_host_is_a_real_server(console_server):
+    # This is the loopback address too, under a name that is not one of the three local ones.
+    with kermes.Redis("127.1", console_server.port) as client:
+        assert client.info()["process_id"] == console_server.process.pid
+
+
+def test_the_server_command_stops_cleanly_on_ctrl_c(console_server):
+    console_server.process.send_signal(signal.SIGINT)
+    assert console_server.process.wait(60) == 0
+    assert "Traceback" not in console_server.output()
+
+
+@pytest.mark.parametrize("way", [["program.py"], ["-m", "program"]])
+def test_the_runner_passes_arguments_and_the_exit_status(tmp_path, way):
+    (tmp_path / "neighbour.py").write_text("import redis\nclient = redis.Redis()")
+    (tmp_path / "program.py").write_text(
+        "import sys, neighbour\nprint(__name__, sys.argv[1:], neighbour.client.ping())\nsys.exit(3)"
+    )
+    result = python("-m", "kermes", *way, "--help", "-m", cwd=tmp_path)
+    assert (result.stdout, result.returncode) == ("__main__ ['--help', '-m'] True\n", 3)
+
+
+def test_the_runner_explains_itself_and_stays_out_of_tracebacks(tmp_path):
+    assert "KERMES_PATH" in python("-m", "kermes", "--help").stdout
+    assert "can't open file" in python("-m", "kermes", tmp_path / "absent.py").stderr
+    (tmp_path / "program.py").write_text("1 / 0")
+    assert python("-m", "kermes", tmp_path / "program.py").stderr.count("File") == 1
+
+
+def test_kermes_path_makes_the_default_stores_durable(tmp_path):
+    program = "import redis; print(redis.Redis().incr('n'), redis.Redis(port=6380).incrby('n', 5))"
+    environment = {**os.environ, "KERMES_PATH": str(tmp_path)}
+    assert [output_of(program, "-m", "kermes", env=environment) for _ in range(2)] == ["1 5", "2 10"]
+
+
+@pytest.mark.parametrize("call", ["r.blpop('jobs')", "r.eval('while true do end', 0)"])
+def test_ctrl_c_ends_a_call_and_the_client_goes_on(call):
+    program = f"""
+        import kermes, os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        r = kermes.Redis()
+        r.ping()
+        try:
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            {call}
+        except KeyboardInterrupt:
+            print(r.rpush("jobs", "one"), r.llen("jobs"))
+    """
+    assert output_of(program) == "1 1"
+
+
+def test_exit_with_busy_and_blocked_threads_is_clean():
+    program = """
+        import kermes, threading, time
+        r = kermes.Redis()
+        def forever(call):
+            while True:
+                call()
+        for call in (
+            lambda: r.blpop("jobs"),
+            lambda: r.blpop("jobs", 0.001),
+            lambda: r.eval("return 1", 0),
+            lambda: r.set("key", 1, ex="10"),
+        ):
+            threading.Thread(target=forever, args=[call], daemon=True).start()
+        class Last:
+            def __del__(self, r=r):
+                r.get("key")
+        last = Last()
+        time.sleep(0.1)
+    """
+    assert [output_of(program) for _ in range(3)] == [""] * 3
+
+
+@pytest.mark.parametrize("use", ["r.incr('n')", "None"])
+def test_a_forked_child_never_gets_a_private_copy(use):
+    program = f"""
+        import kermes, os
+        r = kermes.Redis()
+        {use}
+        if os.fork() == 0:
+            try:
+                r.incr("n")
+            except RuntimeError as error:
+                print(error)
+        else:
+            os.wait()
+    """
+    assert "forked child" in output_of(program, "-W", "ignore::DeprecationWarning")
+
+
+def test_type_checkers_accept_users_code(tmp_path):
+    (tmp_path / "user.py").write_text(
+        "import kermes, redis\n"
+        "client: redis.Redis = kermes.Redis(store=kermes.Store(maxmemory='1mb'), decode_responses=True)\n"
+        "other: redis.asyncio.Redis = kermes.asyncio.from_url('redis://localhost')\n"
+        "kermes.Store().advance_clock('soon')\n"
+    )
+    report = subprocess.run(
+        [sys.executable, "-m", "mypy", "user.py"], cwd=tmp_path, capture_output=True, text=True, check=False
+    ).stdout
+    assert [line.split(":")[1] for line in report.splitlines() if ": error:" in line] == ["4"]
