@@ -57,7 +57,7 @@ pub fn push_tagged(stack: &mut Stack, tag: &str, value: Value) -> lua::Result<Sl
     stack.put(table, tag, value).map(|()| table)
 }
 
-/// Pushes the error of a command, marked as one that has been counted.
+/// Pushes the error of a command, with the second field that it has in Redis.
 pub fn push_command_error(stack: &mut Stack, text: &[u8]) -> lua::Result<Slot> {
     let table = push_tagged(stack, "err", Value::String(text))?;
     stack.put(table, "ignore_error_stats_update", Value::Boolean(true)).map(|()| table)

@@ -37,6 +37,8 @@ pub struct Library {
 pub enum Policy {
     /// They stay, and a second library of the same name is an error.
     Append,
+    /// As `Append`, for `FUNCTION LOAD`, which checks before it runs any code and has words of its own.
+    Create,
     /// Those of the same name are replaced.
     Replace,
     /// All of them are deleted.
@@ -143,7 +145,7 @@ impl Libraries {
         let mut loaded = Vec::new();
         let outcome =
             sources.iter().try_for_each(|source| self.evaluate(source, policy, time_limit, &mut loaded));
-        if let Err(error) = outcome.and_then(|()| self.check_names(&loaded)) {
+        if let Err(error) = outcome.and_then(|()| self.check_names(&loaded, policy)) {
             for library in &loaded {
                 self.release(library);
             }
@@ -172,7 +174,7 @@ impl Libraries {
         loaded: &mut Vec<Library>,
     ) -> Result<()> {
         let (name, code) = shebang::of_library(source)?;
-        if policy == Policy::Append && self.by_name.contains_key(&name) {
+        if policy == Policy::Create && self.by_name.contains_key(&name) {
             return Err(Error::from_text(format!("ERR Library '{name}' already exists")));
         }
         let mut host =
@@ -196,10 +198,12 @@ impl Libraries {
     }
 
     /// Checks that the new libraries clash neither with each other nor with those that stay.
-    fn check_names(&self, loaded: &[Library]) -> Result<()> {
+    fn check_names(&self, loaded: &[Library], policy: Policy) -> Result<()> {
         let mut names = AHashSet::new();
-        if let Some(library) = loaded.iter().find(|library| !names.insert(&library.name)) {
-            return Err(Error::from_text(format!("ERR Library '{}' already exists", library.name)));
+        for Library { name, .. } in loaded {
+            if !names.insert(name) || (policy == Policy::Append && self.by_name.contains_key(name)) {
+                return Err(Error::from_text(format!("ERR Library {name} already exists")));
+            }
         }
         let mut keys = AHashSet::new();
         for function in loaded.iter().flat_map(|library| &library.functions) {

@@ -146,7 +146,8 @@ impl Scripts {
         let cache = cache.get_or_insert_default();
         let outcome = choose(cache).and_then(|script| {
             let mut run = Run::start(cx, Kind::Script, cache.flags(script), args, nested)?;
-            cache.run(script, parameters, &mut run, reply)
+            let outcome = cache.run(script, parameters, &mut run, reply);
+            run.finish(outcome)
         });
         self.gauges.measure_cache(Some(cache));
         outcome
@@ -167,6 +168,6 @@ impl Scripts {
         let mut run = Run::start(cx, Kind::Function, Some(callable.function.flags), args, nested)?;
         let outcome = callable.run(parameters, &mut run, reply);
         self.gauges.measure_libraries(libraries.as_deref());
-        outcome
+        run.finish(outcome)
     }
 }

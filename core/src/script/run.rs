@@ -27,6 +27,8 @@ pub struct Run<'r, 'cx> {
     is_slow: bool,
     /// When it was first polled and when it last paid attention. A quick script never reads the clock.
     times: Option<(Instant, Instant)>,
+    /// The latest error of a command. It is counted later, unless the script passes it on and it counts there.
+    uncounted: Option<Error>,
     /// The caller's state, which the script changes only for itself.
     database: Database,
     was_logging: bool,
@@ -56,10 +58,39 @@ impl<'r, 'cx> Run<'r, 'cx> {
             has_written: false,
             is_slow: false,
             times: None,
+            uncounted: None,
             database: cx.client.database,
             was_logging: cx.is_logging(),
             cx,
         })
+    }
+
+    /// Ends the run, and passes on its outcome.
+    #[inline]
+    pub fn finish(mut self, outcome: Result<()>) -> Result<()> {
+        if let Some(uncounted) = &self.uncounted
+            && !outcome.as_ref().is_err_and(|error| error.as_bytes().starts_with(uncounted.as_bytes()))
+        {
+            self.note_error(None);
+        }
+        outcome
+    }
+
+    #[cold]
+    fn note_error(&mut self, error: Option<Error>) {
+        if let Some(earlier) = std::mem::replace(&mut self.uncounted, error) {
+            self.cx.changes.count_error(&earlier);
+        }
+    }
+
+    #[inline]
+    fn execute(&mut self, arguments: &[&[u8]]) -> Result<()> {
+        let command = commands::resolve(arguments)
+            .map_err(|_| Error::new("ERR Unknown Redis command called from script"))?;
+        self.admit(command, arguments)
+            .inspect_err(|_| self.cx.changes.count(Counter::Rejected(command), 1))?;
+        self.nested.clear();
+        self.cx.call(command, arguments, self.nested)
     }
 
     /// Checks, in Redis's order, that the script may call `command` now.
@@ -121,12 +152,7 @@ impl Host for Run<'_, '_> {
     }
 
     fn call(&mut self, arguments: &[&[u8]]) -> Result<Reader<'_>> {
-        let command = commands::resolve(arguments)
-            .map_err(|_| Error::new("ERR Unknown Redis command called from script"))?;
-        self.admit(command, arguments)
-            .inspect_err(|_| self.cx.changes.count(Counter::Rejected(command), 1))?;
-        self.nested.clear();
-        self.cx.call(command, arguments, self.nested)?;
+        self.execute(arguments).inspect_err(|error| self.note_error(Some(error.clone())))?;
         Ok(self.nested.reader())
     }
 

@@ -61,6 +61,16 @@ fn an_error_names_its_script_and_line() {
 }
 
 #[test]
+fn each_error_of_a_command_is_counted_once() {
+    let mut session = session();
+    session.call(&["SET", "k", "v"]).unwrap();
+    eval(&mut session, "redis.pcall('LPOP', 'k') redis.call('LPOP', 'k')").unwrap_err();
+    eval(&mut session, "redis.pcall('LPOP', 'k')").unwrap();
+    let Ok(Value::Bytes(report)) = session.call(&["INFO", "errorstats"]) else { panic!("no report") };
+    assert!(String::from_utf8_lossy(&report).contains("errorstat_WRONGTYPE:count=3\r"));
+}
+
+#[test]
 fn a_script_selects_a_database_only_for_itself() {
     let mut session = session();
     eval(&mut session, "redis.call('SELECT', 1) redis.call('SET', 'k', 'v') error('late')").unwrap_err();

@@ -87,7 +87,19 @@ fn unpack_refuses_ranges_that_overflow() {
     assert_texts(&[
         ("select('#', unpack({}, 2^31 - 2, 2^31 - 1))", "2"),
         ("select('#', unpack({}, 2^31 - 1, -2^31))", "0"),
-        ("select('#', unpack({}, 1, 7990))", "7990"),
+        ("select('#', unpack({}, 1, 7997))", "7997"),
+    ]);
+}
+
+#[test]
+fn protected_calls_pass_on_any_number_of_results() {
+    assert_texts(&[
+        ("select('#', pcall(unpack, {}, 1, 7997))", "7998"),
+        ("select('#', xpcall(function() return unpack({}, 1, 100) end, error))", "101"),
+        ("select('#', coroutine.resume(coroutine.create(function() return unpack({}, 1, 100) end)))", "101"),
+        ("select(2, xpcall(function() error('a', 0) end, string.upper))", "A"),
+        ("select(2, pcall(error, {code = 7})).code", "7"),
+        ("(pcall())", "false"),
     ]);
 }
 

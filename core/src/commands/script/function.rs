@@ -44,7 +44,7 @@ fn load(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if let Some(unknown) = options.iter().find(|option| !option.eq_ignore_ascii_case(b"REPLACE")) {
         return Err(Error::quoting("ERR Unknown option given: ", unknown, ""));
     }
-    let policy = if options.is_empty() { Policy::Append } else { Policy::Replace };
+    let policy = if options.is_empty() { Policy::Create } else { Policy::Replace };
     let names = cx.engine.scripts.load_libraries(&[source], policy, cx.changes.is_replaying())?;
     cx.changes.count_change();
     reply.bulk(&names[0])

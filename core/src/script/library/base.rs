@@ -18,13 +18,18 @@ fn wrap(stack: &mut Stack, table: Slot, wrappers: &[(&str, Native)]) -> Result<S
 
 pub fn restrict(stack: &mut Stack, globals: Slot) -> Result<()> {
     let next = stack.push_field(globals, "next")?;
-    let functions: &[(&str, Native)] =
-        &[("load", load), ("loadstring", load_string), ("pairs", pairs), ("unpack", unpack)];
+    let functions: &[(&str, Native)] = &[
+        ("load", load),
+        ("loadstring", load_string),
+        ("pairs", pairs),
+        ("pcall", pcall),
+        ("unpack", unpack),
+        ("xpcall", xpcall),
+    ];
     stack.put_functions(globals, functions, next)?;
     stack.pop(1);
     let wrappers: &[(&str, Native)] = &[
         ("next", look_through),
-        ("pcall", |_| Ok(Done::OriginalThen(unwrap_error_reply))),
         ("rawget", look_through),
         ("rawset", refuse_views),
         ("setmetatable", refuse_views),
@@ -82,17 +87,34 @@ fn recursion_of(pattern: &[u8]) -> usize {
     pattern.iter().filter(recurses).count()
 }
 
-/// `pcall` gives an error reply as its text, which scripts written before Redis 7 expect.
-fn unwrap_error_reply(stack: &mut Stack) -> Result<Done> {
-    let results = stack.top();
-    if stack.get(1) == Value::Boolean(false) && stack.get(2) == Value::Table {
-        stack.push_copy(1)?;
-        let text = stack.push_field(2, "err")?;
-        if stack.text(text).is_none() {
-            stack.pop(2);
+fn pcall(_: &mut Stack) -> Result<Done> {
+    // An error reply comes as its text, which scripts written before Redis 7 expect.
+    let on_failure: Native = |stack| {
+        let error = stack.top();
+        if stack.get(error) == Value::Table {
+            let text = stack.push_field(error, "err")?;
+            if stack.text(text).is_none() {
+                stack.pop(1);
+            }
         }
+        give_before_top(stack, Value::Boolean(false))
+    };
+    Ok(Done::Attempt { has_handler: false, on_failure })
+}
+
+fn xpcall(stack: &mut Stack) -> Result<Done> {
+    if stack.argument_count() < 2 {
+        return Err(Error::argument(2, "value expected"));
     }
-    Ok(Done::Values(results))
+    Ok(Done::Attempt { has_handler: true, on_failure: |stack| give_before_top(stack, Value::Boolean(false)) })
+}
+
+/// Gives `first`, and then the value that is on top.
+fn give_before_top(stack: &mut Stack, first: Value) -> Result<Done> {
+    let second = stack.top();
+    stack.push(first)?;
+    stack.push_copy(second)?;
+    Ok(Done::Values(2))
 }
 
 fn pairs(stack: &mut Stack) -> Result<Done> {
@@ -160,11 +182,8 @@ fn read_pieces(stack: &mut Stack) -> Result<Vec<u8>> {
 }
 
 fn function_or_message(stack: &mut Stack, compiled: Result<Slot>) -> Result<Done> {
-    if let Err(Error::Thrown) = compiled {
-        let message = stack.top();
-        stack.push(Value::Nil)?;
-        stack.push_copy(message)?;
-        return Ok(Done::Values(2));
+    match compiled {
+        Err(Error::Thrown) => give_before_top(stack, Value::Nil),
+        other => other.map(|_| Done::Values(1)),
     }
-    compiled.map(|_| Done::Values(1))
 }

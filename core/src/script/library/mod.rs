@@ -20,7 +20,6 @@ const KEPT: &[&str] = &[
     "getmetatable",
     "ipairs",
     "next",
-    "pcall",
     "rawequal",
     "rawget",
     "rawset",
@@ -29,7 +28,6 @@ const KEPT: &[&str] = &[
     "tonumber",
     "tostring",
     "type",
-    "xpcall",
 ];
 
 /// Pushes a library's table, given the slot of Lua's own globals.

@@ -94,10 +94,11 @@ pub(super) unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) ->
                     ffi::lua_remove(state, 2);
                     return original();
                 }
-                Exit::Done(Done::OriginalThen(next)) => {
-                    original();
-                    ffi::luaL_checkstack_(state, ffi::LUA_MINSTACK, c"too many results".as_ptr());
-                    function = next;
+                Exit::Done(Done::Attempt { has_handler, on_failure }) => {
+                    match attempt(state, arguments, has_handler) {
+                        Some(results) => return results,
+                        None => function = on_failure,
+                    }
                 }
                 Exit::Throw => ffi::lua_error(state),
                 Exit::ThrowLocated => {
@@ -114,6 +115,30 @@ pub(super) unsafe extern "C-unwind" fn trampoline(state: *mut ffi::lua_State) ->
             }
         }
     }
+}
+
+/// Gives the number of results, the first of which is `true`, or leaves the error on top.
+///
+/// Lua's own `pcall` pushes that `true` afterwards, beyond its frame if there are many results, and a debug build of
+/// Lua aborts there.
+unsafe fn attempt(state: *mut ffi::lua_State, arguments: c_int, has_handler: bool) -> Option<c_int> {
+    let handler = c_int::from(has_handler);
+    // SAFETY: the frame becomes any handler, `true`, the function and its arguments: at most three values more than
+    // it began with. After a failure it holds at most three.
+    unsafe {
+        ffi::lua_settop(state, arguments);
+        ffi::lua_settop(state, if has_handler { 2 } else { arguments.max(1) });
+        if has_handler {
+            ffi::lua_insert(state, 1);
+        }
+        ffi::lua_pushboolean(state, 1);
+        ffi::lua_insert(state, handler + 1);
+        if ffi::lua_pcall(state, ffi::lua_gettop(state) - handler - 2, ffi::LUA_MULTRET, handler) == 0 {
+            return Some(ffi::lua_gettop(state) - handler);
+        }
+        ffi::lua_checkstack(state, ffi::LUA_MINSTACK);
+    }
+    None
 }
 
 /// Runs Rust code in the frame that Lua has just made. A panic stops the script, and resumes outside Lua.

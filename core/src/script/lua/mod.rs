@@ -72,8 +72,9 @@ pub enum Done {
     Original,
     /// Hands the arguments to the original, with this slot's value in place of the first.
     OriginalOn(Slot),
-    /// Hands the arguments to the original, and its results to another function.
-    OriginalThen(Native),
+    /// Calls the first argument as `pcall` does, or with a handler as `xpcall` does. If that fails, `on_failure`
+    /// takes over, with the error as its last argument.
+    Attempt { has_handler: bool, on_failure: Native },
 }
 
 /// Why a [`Native`] function failed.

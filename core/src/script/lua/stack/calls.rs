@@ -20,6 +20,7 @@ impl Stack<'_> {
         // are interned, so the copy on the stack is that very string; and the collector rests during the parse.
         let slot = self.push(Value::String(name.split(|&byte| byte == 0).next().unwrap_or_default()))?;
         self.claim()?;
+        let used_before = self.shared.used.get();
         // SAFETY: a slot is claimed for the result. Loading is protected, and Lua ends its strings with a NUL.
         let status = unsafe {
             let name = ffi::lua_tostring(self.state, slot);
@@ -27,7 +28,9 @@ impl Stack<'_> {
             self.shared.in_lua.set(true);
             let status = ffi::luaL_loadbuffer(self.state, source.as_ptr().cast(), source.len(), name);
             self.shared.in_lua.set(false);
-            ffi::lua_gc(self.state, ffi::LUA_GCRESTART, 0);
+            // The collector starts again, and makes up for what it missed.
+            let kilobytes = self.shared.used.get().saturating_sub(used_before).div_ceil(1024);
+            ffi::lua_gc(self.state, ffi::LUA_GCSTEP, kilobytes as i32);
             status
         };
         self.settle_at(slot);

@@ -28,13 +28,11 @@ pub struct Stack<'a> {
     shared: &'a Shared,
     arguments: Slot,
     top: Slot,
-    /// The highest slot that may be filled. Lua's own helpers need [`Self::SPARE`] more.
+    /// The highest slot that may be filled.
     capacity: Slot,
 }
 
 impl<'a> Stack<'a> {
-    const SPARE: Slot = 2;
-
     /// # Safety
     /// `state` belongs to a [`super::Lua`], and its current frame has `LUA_MINSTACK - 1` free slots, outlives `'a`
     /// and is used through nothing else meanwhile.
@@ -45,7 +43,7 @@ impl<'a> Stack<'a> {
             let mut shared = ptr::null_mut();
             ffi::lua_getallocf(state, &raw mut shared);
             let top = ffi::lua_gettop(state);
-            let capacity = top + ffi::LUA_MINSTACK - 1 - Self::SPARE;
+            let capacity = top + ffi::LUA_MINSTACK - 1;
             Self { state, shared: &*shared.cast(), arguments: top, top, capacity }
         }
     }
@@ -148,11 +146,14 @@ impl<'a> Stack<'a> {
     }
 
     pub fn reserve(&mut self, slots: Slot) -> Result<()> {
+        if slots <= self.capacity - self.top {
+            return Ok(());
+        }
         // SAFETY: Lua refuses a size past its limit, and the allocator does not fail.
-        if slots < 0 || unsafe { ffi::lua_checkstack(self.state, slots.saturating_add(Self::SPARE)) } == 0 {
+        if unsafe { ffi::lua_checkstack(self.state, slots) } == 0 {
             return Err(Error::StackOverflow);
         }
-        self.capacity = self.capacity.max(self.top + slots);
+        self.capacity = self.top + slots;
         Ok(())
     }
 
@@ -265,8 +266,9 @@ impl<'a> Stack<'a> {
 
     /// Pops a value into the registry.
     pub fn anchor(&mut self) -> Anchor {
+        self.reserve(1).expect("the stack is shallow");
         self.consume(1);
-        // SAFETY: there is a value to pop, and the spare slots cover what `luaL_ref` pushes.
+        // SAFETY: there is a value to pop, and room for what `luaL_ref` pushes.
         Anchor(unsafe { ffi::luaL_ref(self.state, ffi::LUA_REGISTRYINDEX) })
     }
 
@@ -279,7 +281,8 @@ impl<'a> Stack<'a> {
     }
 
     pub fn release(&mut self, anchor: Anchor) {
-        // SAFETY: the spare slots cover what `luaL_unref` pushes.
+        self.reserve(1).expect("the stack is shallow");
+        // SAFETY: there is room for what `luaL_unref` pushes.
         unsafe { ffi::luaL_unref(self.state, ffi::LUA_REGISTRYINDEX, anchor.0) };
     }
 }
