@@ -256,6 +256,14 @@ def _same_stream_state(exchange: Exchange) -> bool:
     )
 
 
+def _same_array_contents(exchange: Exchange) -> bool:
+    """Redis's directory and slices keep room for what an array once held. Kermes goes by its contents."""
+    if _outline(exchange.expected) != _outline(exchange.actual) or not isinstance(exchange.actual[1], list):
+        return False
+    # count, len, next-insert-index and slices, with their names.
+    return bool(exchange.expected[1][:8] == exchange.actual[1][:8])
+
+
 _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _in_any_order: "keys sunion sdiff pubsub|channels pubsub|shardchannels",
     _in_order_while_packed: "smembers sinter hgetall hkeys hvals",
@@ -266,6 +274,7 @@ _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _about_the_same_time: "object|idletime ttl pttl expiretime pexpiretime "
     "httl hpttl hexpiretime hpexpiretime",
     _same_stream_state: "xinfo|stream xinfo|consumers xpending xreadgroup",
+    _same_array_contents: "arinfo",
 }
 _RULES = {name: rule for rule, names in _RULE_NAMES.items() for name in names.split()}
 

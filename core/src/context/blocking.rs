@@ -76,6 +76,7 @@ impl Context<'_> {
         let arguments: Vec<&[u8]> = waiter.arguments.iter().map(AsRef::as_ref).collect();
         let mut answer = waiter.form.like();
         if let Err(error) = self.run(waiter.command, &arguments, &mut answer) {
+            self.changes.count_error(&error);
             _ = answer.error(&error);
         }
         if self.changes.workspace.wait.take().is_none() {

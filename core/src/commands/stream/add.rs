@@ -223,9 +223,9 @@ pub fn xcfgset(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
     }
     let (mut seconds, mut size) = (None, None);
     while let Some(keyword) = args.keyword() {
-        let (setting, name, most, unit) = match &*keyword {
-            b"idmp-duration" => (&mut seconds, "IDMP-DURATION", 86_400, "seconds"),
-            b"idmp-maxsize" => (&mut size, "IDMP-MAXSIZE", 10_000, "entries"),
+        let (setting, name, most, unit) = match (&*keyword, args.len()) {
+            (b"idmp-duration", 1..) => (&mut seconds, "IDMP-DURATION", 86_400, "seconds"),
+            (b"idmp-maxsize", 1..) => (&mut size, "IDMP-MAXSIZE", 10_000, "entries"),
             _ => return Err(Error::SYNTAX),
         };
         if setting.is_some() {

@@ -24,6 +24,7 @@ pub struct Turn<'a> {
     pub entries: &'a Entries,
     pub consumer: ConsumerId,
     pub now: i64,
+    /// As in Redis, reading the history again does not count as a change. It is logged all the same.
     has_changed: bool,
     /// Kept only for the log.
     outcomes: Option<&'a mut SmallVec<[Outcome; 16]>>,
@@ -39,17 +40,18 @@ impl Turn<'_> {
     /// Notes that the consumer has got an entry that it did not have.
     pub fn mark_active(&mut self) {
         self.group.consumer_mut(self.consumer).active_time = Some(self.now);
+        self.has_changed = true;
     }
 
     /// Drops `id`, whose entry has been deleted, from the pending entries.
     pub fn forget(&mut self, id: StreamId) {
         if self.group.acknowledge(id) {
             self.record((id, None));
+            self.has_changed = true;
         }
     }
 
     fn record(&mut self, outcome: Outcome) {
-        self.has_changed = true;
         if let Some(outcomes) = &mut self.outcomes {
             outcomes.push(outcome);
         }
