@@ -19,7 +19,7 @@ _EXAMPLES_OF_A_KIND = 3
 @dataclass(frozen=True)
 class Difference(Generic[Step]):
     sequence: Sequence[Step]
-    """Ends with the step that showed the difference."""
+    """Ends with the step that showed the difference, if one step did."""
     name: str
     expected: str
     actual: str
@@ -119,6 +119,7 @@ class Campaign(Generic[Step]):
             ):
                 pass
         remove_steps(1)
+        attempt(best.sequence.steps[:-1])
         return best
 
 

@@ -54,6 +54,7 @@ class Generator:
     def __init__(self, grammar: dict[str, Syntax], groups: list[str], seed: str) -> None:
         self._grammar = grammar
         self._seed = seed
+        self._has_waiters = False
         self._random = random = Random(seed)
         present = {syntax.group for syntax in grammar.values()}
         types = [group for group in TYPE_GROUPS if group in present]
@@ -147,6 +148,7 @@ class Generator:
             or {"CLAIM", "BLOCK"} & {*map(str.upper, command)}
         ):
             return
+        self._has_waiters = True
         if command[0].lower() in TIMEOUT_POSITIONS:
             if self._random.random() < 0.7:
                 yield ("DEL", *(word for word in command[1:] if word != "0.001"))
@@ -160,15 +162,21 @@ class Generator:
             if syntax.name.startswith(("eval", "fcall")):
                 return script_call(self.values, syntax.name, self._command_for_script())
             command = self.write(syntax)
-            if is_safe(command):
+            if self._allows(command):
                 return command
+
+    def _allows(self, command: Command) -> bool:
+        # Redis leaves a client blocked when a STORE replaces a key of another type with the one it waits for.
+        return is_safe(command) and not (
+            self._has_waiters and any("STORE" in word.upper() for word in command)
+        )
 
     def _command_for_script(self) -> Command:
         while True:
             syntax = self.syntax()
             if syntax.group != "scripting":
                 command = self.write(syntax)
-                if is_safe(command) and has_one_right_reply(command) and not needs_probes(command):
+                if self._allows(command) and has_one_right_reply(command) and not needs_probes(command):
                     return command
 
     def write(self, syntax: Syntax, mutation_chance: float = 0.13) -> Command:

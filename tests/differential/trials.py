@@ -131,7 +131,8 @@ class ServerTrial(_CommandTrial):
             except DivergedError:
                 return False
             if not agreed:
-                shown = replace(sequence, steps=sequence.steps[: place + 1])
+                # What a waiting client gets depends on the steps after its own.
+                shown = sequence if one.waits else replace(sequence, steps=sequence.steps[: place + 1])
                 outcome.differences.append(Difference(shown, name, show_reply(expected), show_reply(actual)))
                 both_refused = expected[0] == actual[0] == "-"
                 is_read = name in self.grammar and self.grammar[name].read_only
