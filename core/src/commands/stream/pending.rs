@@ -1,7 +1,7 @@
 //! Acknowledging, releasing and listing a group's pending entries.
 
 use super::arguments::{parse_end, parse_ids, parse_start};
-use super::{no_key_or_group, open_with_group, reply_each, reply_id, wake_readers};
+use super::{no_key_or_group, reply_each, reply_id, wake_readers};
 use crate::commands::prelude::*;
 use crate::types::Stream;
 use crate::types::stream::{Consumer, Delivery, Group, StreamId};
@@ -20,7 +20,8 @@ pub fn xack(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
 pub fn xnack(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, name) = (args.bytes()?, args.bytes()?);
-    let mut stream = open_with_group(cx, key, name)?.ok_or_else(|| no_key_or_group(key, name))?;
+    let stream = cx.write::<Stream>(key)?.filter(|stream| stream.group(name).is_some());
+    let mut stream = stream.ok_or_else(|| no_key_or_group(key, name))?;
     let recount: fn(u64) -> u64 = match &*Keyword::new(args.bytes()?) {
         b"silent" => |count| count.saturating_sub(1),
         b"fail" => |count| count,
