@@ -10,7 +10,7 @@ use crate::context::Context;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Disposal, Plan, SHARDS};
 use crate::operations::Pause;
-use crate::session::Worker;
+use crate::session::{Room, Worker};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Looking for expired keys may take this much of a tick, and each one found buys more, up to `LONGEST_SWEEP`.
@@ -92,6 +92,9 @@ impl Chores {
         {
             self.sweep(&engine, started);
             self.serve_owed(&engine);
+            // A lowered limit is reached without waiting for writes.
+            let has_time = || started.is_some_and(|started| started.elapsed() < LONGEST_SWEEP);
+            while self.worker.make_room(&mut self.client) == Room::Soon && has_time() {}
         }
         if engine.keyspace.has_garbage() {
             self.worker.collect();

@@ -27,6 +27,10 @@ bitflags::bitflags! {
         const BUSY = 1 << 3;
         /// A command panicked halfway through a change, so the data cannot be trusted.
         const POISONED = 1 << 4;
+        /// There is a `maxmemory`.
+        const LIMITED = 1 << 5;
+        /// The store was over it at the last look, and no key could be evicted.
+        const OUT_OF_MEMORY = 1 << 6;
         /// The log takes no records: the disk has failed, or the store is closed.
         const UNWRITABLE = 1 << 16;
         /// Files are being replayed, so no key may expire.
@@ -97,6 +101,9 @@ impl Engine {
 
     /// Brings the features in line with the settings. Call it after changing any.
     pub fn apply_settings(&self) {
+        self.keyspace.apply(&self.settings);
+        self.set_feature(Features::LIMITED, self.settings.maxmemory() != 0);
+        self.set_feature(Features::OUT_OF_MEMORY, false);
         let classes = self.settings.notify_keyspace_events();
         self.set_feature(Features::NOTIFY, !classes.is_empty());
         self.set_feature(Features::NOTIFY_MISSES, classes.contains(Class::KEY_MISS));

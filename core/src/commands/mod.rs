@@ -46,6 +46,7 @@ mod geo;
 mod hash;
 mod hyperloglog;
 mod list;
+mod memory;
 mod persistence;
 mod pubsub;
 mod script;
@@ -81,6 +82,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, server::introspection::COMMANDS),
     (Group::Server, server::latency::COMMANDS),
     (Group::Server, database::COMMANDS),
+    (Group::Server, memory::COMMANDS),
     (Group::Scripting, script::COMMANDS),
     (Group::Scripting, script::FUNCTION_COMMANDS),
     (Group::Scripting, dump::FUNCTION_COMMANDS),

@@ -35,7 +35,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let key = self.open_in(self.client.database, name);
-        key.place.touch();
+        key.place.touch(true);
         key
     }
 
@@ -56,7 +56,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn look_up<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let key = self.peek(name);
-        key.place.touch();
+        key.place.touch(false);
         key
     }
 

@@ -285,10 +285,11 @@ impl<'a> Entry<'a> {
         end.addr() - self.as_ptr().addr()
     }
 
-    /// The size that an allocator really hands out, which comes in steps of 16 bytes.
+    /// The size that an allocator really hands out: in steps of 16 bytes, and then of four to each doubling.
     #[inline]
     pub fn footprint(self) -> usize {
-        self.size().next_multiple_of(16)
+        let size = self.size();
+        size.next_multiple_of((size.next_power_of_two() / 8).clamp(16, 64 << 10))
     }
 }
 

@@ -41,6 +41,7 @@ pub use usage::Usage;
 pub use walk::Totals;
 
 use crate::hashing::KeyedHash;
+use crate::settings::Settings;
 use crate::sync::RawLock;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::sync::atomic::{AtomicPtr, AtomicU64};
@@ -150,10 +151,21 @@ impl Keyspace {
         self.reclaimer.register()
     }
 
-    /// The bytes of all keys, values and tables, and of garbage that waits for readers to move on.
+    /// The bytes of all keys, values and tables, and those of garbage that waits for readers to move on.
+    pub fn memory(&self) -> (usize, usize) {
+        let fixed = size_of_val(&*self.shards) + size_of_val(&*self.roots);
+        let live: usize = self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum();
+        (fixed + live, self.reclaimer.waiting_bytes())
+    }
+
     pub fn used_bytes(&self) -> usize {
-        self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum::<usize>()
-            + self.reclaimer.waiting_bytes()
+        let (live, garbage) = self.memory();
+        live + garbage
+    }
+
+    pub fn apply(&self, settings: &Settings) {
+        self.usage.apply(settings);
+        self.reclaimer.fit_batches(Some(settings.maxmemory()).filter(|&limit| limit != 0));
     }
 
     pub fn has_garbage(&self) -> bool {

@@ -130,6 +130,7 @@ impl<'a> Locked<'a> {
     ) {
         let all = &self.keyspace.shards[shard].bytes;
         all.store(all.load(Relaxed).wrapping_add_signed(bytes), Relaxed);
+        self.participant.grow(bytes);
         let totals = self.totals_mut(database, shard);
         totals.keys = totals.keys.wrapping_add_signed(keys);
         totals.deadlines = totals.deadlines.wrapping_add_signed(deadlines);
@@ -201,9 +202,9 @@ impl<'p> Place<'p, '_> {
 
     /// Records a use of the key.
     #[inline(always)]
-    pub fn touch(&self) {
+    pub fn touch(&self, writing: bool) {
         if let Some(slot) = self.slot {
-            self.locked.keyspace.usage.touch(slot.entry.stamp());
+            self.locked.keyspace.usage.touch(slot.entry.stamp(), writing);
         }
     }
 
@@ -340,7 +341,8 @@ impl<'p> Place<'p, '_> {
 
     #[inline(always)]
     fn retire_ripe_garbage(&mut self) {
-        if self.locked.state(self.key.shard()).garbage.is_ripe() {
+        let batch_bytes = self.locked.keyspace.reclaimer.batch_bytes();
+        if self.locked.state(self.key.shard()).garbage.is_ripe(batch_bytes) {
             self.locked.retire_garbage(self.key.shard());
         }
     }

@@ -80,7 +80,7 @@ impl Reader<'_> {
             return Seen::Missing;
         };
         let Some(bytes) = slot.entry.bytes(scratch) else { return Seen::Unknown };
-        self.keyspace.usage.touch(slot.entry.stamp());
+        self.keyspace.usage.touch(slot.entry.stamp(), false);
         Seen::String(bytes, slot.entry.deadline())
     }
 

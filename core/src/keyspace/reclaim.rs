@@ -4,6 +4,7 @@
 //! that would take long to free goes to the background thread.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
@@ -26,11 +27,12 @@ pub struct Reclaimer {
     collector: Collector,
     /// Bytes that have left the keyspace and are not free yet, apart from unfinished batches.
     waiting: Arc<AtomicUsize>,
+    batch_bytes: AtomicUsize,
     disposer: mpsc::Sender<Disposal>,
 }
 
 /// One thread's place among a store's readers.
-pub struct Participant(LocalHandle);
+pub struct Participant(LocalHandle, Cell<isize>);
 
 // SAFETY: a handle's state is tied to no thread. It is shared only with its guards, which borrow the participant.
 unsafe impl Send for Participant {}
@@ -45,6 +47,17 @@ impl Participant {
     #[inline(always)]
     pub fn pin(&self) -> Pinned<'_> {
         Pinned { _guard: self.0.pin(), _participant: self }
+    }
+
+    /// By how many bytes this thread's changes have grown the keyspace, in all.
+    #[inline]
+    pub fn growth(&self) -> isize {
+        self.1.get()
+    }
+
+    #[inline(always)]
+    pub(super) fn grow(&self, bytes: isize) {
+        self.1.set(self.growth() + bytes);
     }
 
     /// Frees the garbage that no reader can have. It takes two turns of the epoch for the newest.
@@ -102,8 +115,8 @@ impl Batch {
     }
 
     #[inline]
-    pub fn is_ripe(&self) -> bool {
-        self.entries.len() + self.directories.len() >= BATCH_ENTRIES || self.bytes >= BATCH_BYTES
+    pub fn is_ripe(&self, batch_bytes: usize) -> bool {
+        self.entries.len() + self.directories.len() >= BATCH_ENTRIES || self.bytes >= batch_bytes
     }
 
     pub fn bytes(&self) -> usize {
@@ -129,11 +142,29 @@ impl Drop for Waiting {
 
 impl Reclaimer {
     pub fn new(disposer: mpsc::Sender<Disposal>) -> Self {
-        Self { collector: Collector::new(), waiting: Arc::default(), disposer }
+        Self {
+            collector: Collector::new(),
+            waiting: Arc::default(),
+            batch_bytes: BATCH_BYTES.into(),
+            disposer,
+        }
+    }
+
+    #[inline]
+    pub fn batch_bytes(&self) -> usize {
+        self.batch_bytes.load(Relaxed)
+    }
+
+    /// Keeps the unfinished batches of all shards together to a sixty-fourth of a limit on memory.
+    pub fn fit_batches(&self, limit: Option<usize>) {
+        self.batch_bytes.store(
+            limit.map_or(BATCH_BYTES, |limit| (limit / 64 / super::SHARDS).clamp(1, BATCH_BYTES)),
+            Relaxed,
+        );
     }
 
     pub fn register(&self) -> Participant {
-        Participant(self.collector.register())
+        Participant(self.collector.register(), Cell::new(0))
     }
 
     pub fn owns(&self, participant: &Participant) -> bool {

@@ -1,46 +1,115 @@
-//! When each key was last used: the stamp in its entry.
+//! When, or how often, each key is used: the stamp in its entry.
 //!
-//! A stamp is stored only when it changes, so readers of a hot key leave its cache line shared.
+//! A stamp is a reading of a coarse clock, or under an LFU policy a minute and a logarithmic counter. It is stored only
+//! when it changes, so readers of a hot key leave its cache line shared. Racing updates may lose one another.
 
 use std::sync::atomic as plain;
 
 use crate::clock::Timestamp;
+use crate::settings::{EvictionPolicy, Settings};
 use crate::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const TICK_MILLISECONDS: u64 = 100;
+/// A new key's counter, which keeps it from being evicted before it has had a chance.
+const FIRST_FREQUENCY: u8 = 5;
 
-/// A coarse clock, which the background thread winds.
+/// Reads and writes count as uses.
+const RECENCY: u8 = 0;
+/// Only writes do.
+const MODIFICATION: u8 = 1;
+const FREQUENCY: u8 = 2;
+
 #[derive(Default)]
 pub struct Usage {
+    /// The background thread winds it.
     tick: plain::AtomicU32,
+    minute: plain::AtomicU32,
+    measure: plain::AtomicU8,
+    log_factor: plain::AtomicU32,
+    decay_minutes: plain::AtomicU32,
 }
 
 impl Usage {
     pub fn set_time(&self, now: Timestamp) {
         self.tick.store((now / TICK_MILLISECONDS) as u32, Relaxed);
+        self.minute.store((now / 60_000) as u32, Relaxed);
+    }
+
+    pub fn apply(&self, settings: &Settings) {
+        let measure = match settings.maxmemory_policy() {
+            EvictionPolicy::VolatileLfu | EvictionPolicy::AllKeysLfu => FREQUENCY,
+            EvictionPolicy::VolatileLrm | EvictionPolicy::AllKeysLrm => MODIFICATION,
+            _ => RECENCY,
+        };
+        self.measure.store(measure, Relaxed);
+        self.log_factor.store(settings.lfu_log_factor(), Relaxed);
+        self.decay_minutes.store(settings.lfu_decay_time(), Relaxed);
+    }
+
+    #[inline]
+    pub fn counts_frequency(&self) -> bool {
+        self.measure.load(Relaxed) == FREQUENCY
     }
 
     /// The stamp of a new key.
-    #[inline(always)]
+    #[inline]
     pub fn fresh(&self) -> u32 {
-        self.tick.load(Relaxed)
+        if self.counts_frequency() { self.with_frequency(FIRST_FREQUENCY) } else { self.tick.load(Relaxed) }
+    }
+
+    fn with_frequency(&self, frequency: u8) -> u32 {
+        self.minute.load(Relaxed) << 8 | u32::from(frequency)
+    }
+
+    /// The stamp of a key that comes with its past. Only the figure that the policy measures counts.
+    pub fn restored(&self, idle_seconds: Option<u64>, frequency: Option<u8>) -> u32 {
+        if self.counts_frequency() {
+            return self.with_frequency(frequency.unwrap_or(FIRST_FREQUENCY));
+        }
+        let ticks = idle_seconds.unwrap_or(0).saturating_mul(1000 / TICK_MILLISECONDS).min(i32::MAX as u64);
+        self.fresh().wrapping_sub(ticks as u32)
     }
 
     #[inline(always)]
-    pub fn touch(&self, stamp: &AtomicU32) {
-        let tick = self.fresh();
-        if stamp.load(Relaxed) != tick {
-            stamp.store(tick, Relaxed);
+    pub fn touch(&self, stamp: &AtomicU32, writing: bool) {
+        let (old, tick) = (stamp.load(Relaxed), self.tick.load(Relaxed));
+        if old != tick {
+            match self.measure.load(Relaxed) {
+                FREQUENCY => self.count_use(stamp, old),
+                MODIFICATION if !writing => {}
+                _ => stamp.store(tick, Relaxed),
+            }
         }
     }
 
-    /// The stamp that `RESTORE` gives a key.
-    pub fn restored(&self, idle_seconds: Option<u64>, _frequency: Option<u8>) -> u32 {
-        let ticks = idle_seconds.unwrap_or(0).saturating_mul(1000 / TICK_MILLISECONDS);
-        self.fresh().wrapping_sub(ticks.min(1 << 30) as u32)
+    #[inline(never)]
+    fn count_use(&self, stamp: &AtomicU32, old: u32) {
+        let frequency = self.frequency(old);
+        let odds =
+            u64::from(frequency.saturating_sub(FIRST_FREQUENCY)) * u64::from(self.log_factor.load(Relaxed));
+        let new = self.with_frequency(frequency.saturating_add(u8::from(fastrand::u64(..=odds) == 0)));
+        if new != old {
+            stamp.store(new, Relaxed);
+        }
+    }
+
+    /// The counter, less one for each `lfu-decay-time` minutes without a use.
+    pub fn frequency(&self, stamp: u32) -> u8 {
+        let minutes = self.with_frequency(u8::MAX).wrapping_sub(stamp) >> 8;
+        let decay = minutes.checked_div(self.decay_minutes.load(Relaxed)).unwrap_or(0);
+        (stamp as u8).saturating_sub(decay.min(255) as u8)
     }
 
     pub fn idle_milliseconds(&self, stamp: u32) -> u64 {
-        (self.fresh().wrapping_sub(stamp) as i32).max(0) as u64 * TICK_MILLISECONDS
+        u64::from(self.tick.load(Relaxed).wrapping_sub(stamp)) * TICK_MILLISECONDS
+    }
+
+    /// How little a key is used: higher for a better one to evict.
+    pub fn disuse(&self, stamp: u32) -> u64 {
+        if self.counts_frequency() {
+            u64::from(u8::MAX - self.frequency(stamp))
+        } else {
+            self.idle_milliseconds(stamp)
+        }
     }
 }

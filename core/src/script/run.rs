@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::shebang::Flags;
 use super::{Host, Kind, SlowScript};
-use crate::commands::{self, Args, Command, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, WRITE};
+use crate::commands::{self, Args, Command, DENY_OOM, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, WRITE};
 use crate::context::Context;
 use crate::engine::Features;
 use crate::keyspace::Database;
@@ -23,6 +23,7 @@ pub struct Run<'r, 'cx> {
     nested: &'r mut Reply,
     is_read_only: bool,
     has_written: bool,
+    lacks_room: bool,
     /// Whether other clients can see it: see [`super::Slow`].
     is_slow: bool,
     /// When it was first polled and when it last paid attention. A quick script never reads the clock.
@@ -49,6 +50,11 @@ impl<'r, 'cx> Run<'r, 'cx> {
         if asked_read_only && declares_no_writes == Some(false) {
             return Err(Error::new("ERR Can not execute a script with write flag using *_ro command."));
         }
+        // A script with a shebang is refused now or never. One without is refused at its first write.
+        let lacks_room = cx.changes.features.contains(Features::OUT_OF_MEMORY);
+        if lacks_room && flags.is_some_and(|flags| !flags.intersects(Flags::ALLOW_OOM | Flags::NO_WRITES)) {
+            return Err(Error::OUT_OF_MEMORY);
+        }
         nested.set_protocol(Protocol::Resp2);
         Ok(Self {
             kind,
@@ -56,6 +62,7 @@ impl<'r, 'cx> Run<'r, 'cx> {
             nested,
             is_read_only: asked_read_only || declares_no_writes == Some(true),
             has_written: false,
+            lacks_room: lacks_room && flags.is_none(),
             is_slow: false,
             times: None,
             uncounted: None,
@@ -106,6 +113,9 @@ impl<'r, 'cx> Run<'r, 'cx> {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
         if command.is(WRITE) && !self.has_written {
+            if self.lacks_room && command.is(DENY_OOM) {
+                return Err(Error::OUT_OF_MEMORY);
+            }
             if self.is_slow && !self.cx.engine.scripts.slow.begin_writing() {
                 return Err(Error::new(super::invoke::KILLED));
             }

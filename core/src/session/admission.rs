@@ -2,6 +2,7 @@
 //!
 //! The checks come in Redis's order, which decides the error when several apply.
 
+use super::eviction::{self, Room};
 use super::worker::{Outcome, Worker, plan};
 use crate::client::{Client, Modes};
 use crate::commands::{
@@ -40,6 +41,11 @@ pub fn admit(
     }
     if client.modes.contains(Modes::MULTI) && command.is(NO_MULTI) {
         return Err(Error::new("ERR Command not allowed inside a transaction"));
+    }
+    match worker.make_room(client) {
+        Room::None if eviction::is_denied(client, command) => return Err(Error::OUT_OF_MEMORY),
+        Room::Soon => return Ok(Verdict::Answered(Outcome::Stalled)),
+        Room::Enough | Room::None => {}
     }
     let writes = command.is(WRITE) || (command.is(RUNS_QUEUE) && client.queue.flags & WRITE != 0);
     if features.contains(Features::UNWRITABLE) && writes {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::Worker;
 use crate::client::Client;
+use crate::clock::Timestamp;
 use crate::commands::{Args, Command, LockFree, StringView};
 use crate::context::Workspace;
 use crate::engine::{Engine, Features};
@@ -120,19 +121,26 @@ impl Worker {
         let Self { engine, participant, workspace, .. } = self;
         let reader = engine.keyspace.reader(participant);
         let (mut sequences, mut scratch, mut hits) = (Sequences::default(), Scratch::default(), 0);
+        let mut earliest = Timestamp::MAX;
         reply.array(names.len()).ok()?;
         for names in names.chunks(AT_ONCE) {
             let keys: SmallVec<[_; AT_ONCE]> = names.iter().map(|name| engine.keyspace.key(name)).collect();
             reader.prefetch(database, keys.iter().copied());
             for &key in &keys {
-                let value = usable(
-                    reader.read_among(&mut sequences, database, key, &mut scratch),
-                    engine,
-                    workspace,
-                )?;
+                let value = match reader.read_among(&mut sequences, database, key, &mut scratch) {
+                    Seen::String(bytes, deadline) => {
+                        earliest = earliest.min(deadline.unwrap_or(earliest));
+                        Some(bytes)
+                    }
+                    other => usable(other, engine, workspace)?,
+                };
                 hits += u64::from(value.is_some());
                 reply.bulk_or_null(value).ok()?;
             }
+        }
+        // The clock is read last, so that no key is shown alive beside a value written after its deadline.
+        if earliest != Timestamp::MAX && earliest < engine.clock.now() {
+            return None;
         }
         reader.confirm(&sequences).then(|| {
             workspace.counters.add(Counter::Calls(command), 1);

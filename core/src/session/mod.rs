@@ -4,12 +4,14 @@
 //! [`Session`] is one of each, for a caller in this process.
 
 mod admission;
+mod eviction;
 mod lock_free;
 mod typed;
 mod worker;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use eviction::Room;
 use smallvec::SmallVec;
 pub use worker::{Outcome, Worker};
 

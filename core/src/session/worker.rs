@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::admission::{self, Verdict};
+use super::eviction::{Evictor, NEEDS_ROOM};
 use crate::Error;
 use crate::client::{Client, Modes};
 use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
@@ -34,6 +35,7 @@ pub struct Worker {
     /// How long a command may wait for a lock before it is [`Outcome::Stalled`]. With zero it only spins briefly.
     pub patience: Duration,
     in_batch: bool,
+    pub(super) evictor: Evictor,
     /// The row of `GET`, whose calls [`Self::try_get`] counts.
     pub(super) get: &'static Command,
 }
@@ -46,6 +48,7 @@ impl Worker {
             workspace: Workspace::new(engine),
             patience: Duration::from_millis(10),
             in_batch: false,
+            evictor: Evictor::default(),
             get: crate::commands::find(b"get").expect("GET has a row"),
         }
     }
@@ -121,7 +124,8 @@ impl Worker {
         door: &mut dyn Door,
     ) -> Outcome {
         let mut is_monitored = false;
-        if self.is_guarded(client) | !command.takes(arguments.len()) {
+        let needs_room = self.engine.features().contains(Features::LIMITED) && command.is(NEEDS_ROOM);
+        if self.is_guarded(client) | needs_room | !command.takes(arguments.len()) {
             match admission::admit(self, client, command, arguments, reply) {
                 Ok(Verdict::Run) => {}
                 Ok(Verdict::RunMonitored) => is_monitored = true,

@@ -16,7 +16,6 @@ const FACILITIES: &[&str] =
 
 const NO_ACCESS_CONTROL: &str = "Kermes has no access control";
 const NO_CLUSTER: &str = "Kermes has no cluster mode";
-const NO_EVICTION: &str = "Kermes has no memory limit";
 const NO_REPLICATION: &str = "Kermes has no replication";
 const UNSUPPORTED: &str = "Kermes supports only the default value";
 
@@ -42,7 +41,7 @@ pub(super) const TABLE: &[Setting] = &[
     integer("busy-reply-threshold", 5000, 0, LONG).alias("lua-time-limit"),
 
     // Memory.
-    size("maxmemory", 0, 0, LONG).refused(NO_EVICTION),
+    size("maxmemory", 0, 0, LONG),
     choice("maxmemory-policy", EvictionPolicy::NoEviction as usize, EvictionPolicy::NAMES),
     integer("maxmemory-samples", 5, 1, 64),
     integer("lfu-log-factor", 10, 0, INT),

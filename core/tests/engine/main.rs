@@ -1,6 +1,7 @@
 //! The engine through its Rust API.
 
 mod blocking;
+mod eviction;
 mod expiry;
 mod keyspace;
 mod panics;

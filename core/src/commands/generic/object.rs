@@ -48,16 +48,29 @@ pub fn refcount(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     describe(cx, args, reply, |_, reply| reply.integer(1))
 }
 
+fn untracked(reason: &str) -> Error {
+    Error::from_text(format!(
+        "ERR An LFU maxmemory policy is {reason} not tracked. Please note that when switching between policies at \
+         runtime LRU and LFU data will take some time to adjust."
+    ))
+}
+
 pub fn idletime(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let usage = &cx.engine.keyspace.usage;
-    describe(cx, args, reply, |view, reply| reply.integer(usage.idle_milliseconds(view.stamp()) / 1000))
+    describe(cx, args, reply, |view, reply| {
+        if usage.counts_frequency() {
+            return Err(untracked("selected, idle time"));
+        }
+        reply.integer(usage.idle_milliseconds(view.stamp()) / 1000)
+    })
 }
 
 pub fn freq(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    describe(cx, args, reply, |_, _| {
-        Err(Error::new(
-            "ERR An LFU maxmemory policy is not selected, access frequency not tracked. Please note that when \
-             switching between policies at runtime LRU and LFU data will take some time to adjust.",
-        ))
+    let usage = &cx.engine.keyspace.usage;
+    describe(cx, args, reply, |view, reply| {
+        if !usage.counts_frequency() {
+            return Err(untracked("not selected, access frequency"));
+        }
+        reply.integer(usage.frequency(view.stamp()))
     })
 }

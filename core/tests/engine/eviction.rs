@@ -1,0 +1,115 @@
+use std::time::Duration;
+
+use kermes::{Error, Session, Settings, Store, Value};
+
+use crate::{eventually, run};
+
+const LIMIT: usize = 1 << 20;
+const VALUE: [u8; 200] = [0; 200];
+const LONG: Duration = Duration::from_secs(100_000);
+
+fn limited(policy: &str) -> Session {
+    let settings = Settings::default();
+    settings.set("maxmemory", LIMIT.to_string().as_bytes()).unwrap();
+    settings.set("maxmemory-policy", policy.as_bytes()).unwrap();
+    Store::with_settings(settings).session()
+}
+
+fn used(session: &Session) -> usize {
+    session.store().engine().keyspace.used_bytes()
+}
+
+fn survivors(session: &mut Session, prefix: &str, count: usize) -> usize {
+    (0..count).filter(|number| session.exists(format!("{prefix}{number}")).unwrap()).count()
+}
+
+#[test]
+fn by_default_a_full_store_refuses_growth_and_still_reads_and_deletes() {
+    let mut session = limited("noeviction");
+    let stored = (0..).take_while(|number| session.set(format!("key{number}"), VALUE).is_ok()).count();
+    assert!(used(&session).abs_diff(LIMIT) < LIMIT / 50);
+    assert_eq!(session.lpush("list", "x"), Err(Error::OUT_OF_MEMORY));
+    assert!(
+        session
+            .call(&["EVAL", "return redis.call('set', 'a', 1)", "0"])
+            .is_err_and(|error| error.code() == "OOM")
+    );
+    assert_eq!(survivors(&mut session, "key", stored), stored);
+    (0..500).for_each(|number| assert!(session.del(format!("key{number}")).unwrap()));
+    assert_eq!(session.lpush("list", "x"), Ok(1));
+}
+
+#[test]
+fn every_policy_keeps_the_store_at_its_limit_and_volatile_ones_spare_lasting_keys() {
+    for scope in ["allkeys", "volatile"] {
+        for measure in
+            ["lru", "lfu", "lrm", "random", "ttl"].into_iter().take(if scope == "allkeys" { 4 } else { 5 })
+        {
+            let mut session = limited(&format!("{scope}-{measure}"));
+            (0..300).for_each(|number| session.set(format!("lasting{number}"), VALUE).unwrap());
+            (0..12_000).for_each(|number| session.set_ex(format!("key{number}"), VALUE, LONG).unwrap());
+            assert!(used(&session).abs_diff(LIMIT) < LIMIT / 20, "{scope}-{measure}");
+            assert_eq!(
+                survivors(&mut session, "lasting", 300) == 300,
+                scope == "volatile",
+                "{scope}-{measure}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_volatile_policy_with_nothing_to_evict_refuses() {
+    let mut session = limited("volatile-lru");
+    let refusal = (0..100_000).find_map(|number| session.set(format!("key{number}"), VALUE).err());
+    assert_eq!(refusal, Some(Error::OUT_OF_MEMORY));
+}
+
+#[test]
+fn keys_that_are_read_outlive_the_rest_unless_only_writes_count() {
+    for (policy, kept) in [("allkeys-lru", true), ("allkeys-lfu", true), ("allkeys-lrm", false)] {
+        let mut session = limited(policy);
+        (0..200).for_each(|number| session.set(format!("hot{number}"), VALUE).unwrap());
+        for round in 0..40 {
+            session.store().advance_clock(Duration::from_millis(200));
+            (0..200).for_each(|number| _ = session.get(format!("hot{number}")).unwrap());
+            (0..400).for_each(|number| session.set(format!("cold{round}:{number}"), VALUE).unwrap());
+        }
+        let hot = survivors(&mut session, "hot", 200);
+        assert!(if kept { hot > 190 } else { hot < 20 }, "{policy}: {hot}");
+    }
+}
+
+#[test]
+fn volatile_ttl_evicts_what_would_expire_first() {
+    let mut session = limited("volatile-ttl");
+    (0..200).for_each(|number| session.set_ex(format!("late{number}"), VALUE, LONG * 2).unwrap());
+    (0..12_000).for_each(|number| session.set_ex(format!("soon{number}"), VALUE, LONG).unwrap());
+    assert_eq!(survivors(&mut session, "late", 200), 200);
+}
+
+#[test]
+fn a_lowered_limit_is_reached_in_the_background_and_evictions_are_announced() {
+    let mut session = limited("allkeys-random");
+    (0..3000).for_each(|number| session.set(format!("key{number}"), VALUE).unwrap());
+    run(&mut session, "SUBSCRIBE __keyevent@0__:evicted");
+    assert_eq!(run(&mut session, "CONFIG SET maxmemory 300000 notify-keyspace-events Ee"), Value::ok());
+    eventually(|| used(&session) <= 300_000);
+    assert!(session.next_message(Some(Duration::ZERO)).unwrap().is_some());
+}
+
+#[test]
+fn threads_that_write_together_stay_near_the_limit() {
+    let session = limited("allkeys-lru");
+    std::thread::scope(|scope| {
+        for thread in 0..4 {
+            let mut writer = session.store().session();
+            scope.spawn(move || {
+                for number in 0..4000 {
+                    writer.rpush(format!("{thread}:{}", number / 4), VALUE).unwrap();
+                    assert!(used(&writer) < LIMIT + LIMIT / 4);
+                }
+            });
+        }
+    });
+}
