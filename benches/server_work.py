@@ -1,0 +1,124 @@
+"""What the server benchmark measures.
+
+A work is one or more commands with `;` between them. `#` stands for a number of twelve digits, the same all
+through one unit of work, below the work's `span`. While filling, the numbers run from zero to the span. `%` and `^`
+are the same digits in two other orders.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+MILLION = 1_000_000
+VALUE = "0123456789abcdef"
+
+
+@dataclass(frozen=True)
+class Work:
+    name: str
+    commands: str
+    fill: str
+    span: int
+    target: float
+    depth: int = 64
+    connections: int = 50
+    subscribers: int = 0
+    random: bool = False
+    """Its replies differ between servers, so they are not compared."""
+
+
+STRINGS = f"SET key:# {VALUE}"
+
+
+def strings() -> Iterator[Work]:
+    for name, commands in [("GET", "GET key:#"), ("SET", STRINGS)]:
+        for depth, target in [(1, 1.0), (16, 1.6), (64, 2.5)]:
+            yield Work(f"{name}, depth {depth}", commands, STRINGS, MILLION, target, depth)
+
+
+RELEASE = "if redis.call('get', KEYS[1]) == ARGV[1] then return redis.call('del', KEYS[1]) end return 0"
+LIMIT = (
+    "local count = redis.call('incr', KEYS[1]) if count == 1 then redis.call('expire', KEYS[1], ARGV[2]) end "
+    "return count <= tonumber(ARGV[1]) and 1 or 0"
+)
+SCRIPTS = [RELEASE, LIMIT]
+
+
+def features() -> Iterator[Work]:
+    release, limit = (hashlib.sha1(script.encode()).hexdigest() for script in SCRIPTS)
+    five = f"SET key:# {VALUE};INCR count:#;GET key:#;HSET hash:# field {VALUE};EXPIRE hash:# 1000"
+    keys = 100_000
+    yield Work("a transaction of five commands", f"MULTI;{five};EXEC", STRINGS, keys, 1.5, 16)
+    lock = f"SET lock:# token NX;EVALSHA {release} 1 lock:# token"
+    yield Work("take a lock, and release it by script", lock, STRINGS, keys, 1.5, 32)
+    yield Work("a rate-limit script", f"EVALSHA {limit} 1 rate:# 100 60", STRINGS, keys, 1.5)
+    yield Work("PUBLISH to 100 subscribers", f"PUBLISH channel {VALUE}", "PING", 64, 1.5, 64, 1, 100)
+
+
+def usual() -> Iterator[Work]:
+    """The commands that most programs are made of, over many small values."""
+    ten = " ".join(f"m{number}" for number in range(10))
+    pairs = " ".join(f"{number} m{number}" for number in range(10))
+    for fill, *commands in [
+        (STRINGS, "INCR count:#", f"{STRINGS} EX 1000", "MGET key:# key:# count:#"),
+        (f"HSET key:# {pairs}", "HGET key:# 5", f"HSET key:# 5 {VALUE}", "HINCRBY key:# n 1"),
+        (f"RPUSH key:# {ten}", f"LPUSH key:# {VALUE};RPOP key:#", "LRANGE key:# 0 4"),
+        (f"SADD key:# {ten}", "SISMEMBER key:# m5", "SADD key:# new;SREM key:# new"),
+        (f"ZADD key:# {pairs}", "ZSCORE key:# m5", "ZINCRBY key:# 1 m5", "ZRANGE key:# 0 4"),
+        ("XADD key:# 1-1 field value", "XRANGE key:# - +", "XADD key:# MAXLEN 10 1-* field value"),
+        (f"PFADD key:# {ten}", "PFADD key:# #", "PFCOUNT key:#"),
+    ]:
+        for command in commands:
+            yield Work(f"`{command}`", command, fill, 100_000, 2)
+
+
+FAMILIES = [
+    # The filling, the quick commands, and those whose time grows with the size.
+    ("APPEND k #", ["SETRANGE k 5 #;GETRANGE k 5 50"], ["GET k"]),
+    (
+        "SETRANGE k 0 x;APPEND k #",
+        ["SETBIT k 77 1;GETBIT k 77", "BITFIELD k INCRBY u8 16 1"],
+        ["BITCOUNT k", "BITOP XOR d k k"],
+    ),
+    ("RPUSH k m:#", ["LPUSH k m:#;RPOP k", "LINDEX k 7"], ["LRANGE k 0 -1", "LPOS k none", "SORT k ALPHA"]),
+    (f"HSET k f:# {VALUE}", ["HGET k f:#", f"HSET k f:# {VALUE}", "HEXPIRE k 9999 FIELDS 1 f:#"], ["HVALS k"]),
+    (
+        "SADD k m:#;SADD other m:#",
+        ["SISMEMBER k m:#", "SREM k m:#;SADD k m:#", "SRANDMEMBER k"],
+        ["SINTER k other", "SUNIONSTORE d k other"],
+    ),
+    (
+        "ZADD k 1# m:#;ZADD other 1 m:#",
+        ["ZRANK k m:#", "ZINCRBY k 1 m:#", "ZRANGEBYSCORE k 1# +inf LIMIT 0 10"],
+        ["ZRANGE k 0 -1 WITHSCORES", "ZUNIONSTORE d 2 k other"],
+    ),
+    ("XADD k 1#-1 f v", ["XRANGE k 1# + COUNT 10", "XADD k MAXLEN ~ 1000000 * f v"], ["XRANGE k - + COUNT @"]),
+    ("PFADD k #;PFADD other x#", ["PFADD k #"], ["PFCOUNT k other", "PFMERGE d k other"]),
+    ("GEOADD k 13.% 52.^ m:#", ["GEOPOS k m:#"], ["GEOSEARCH k FROMLONLAT 13.5 52.5 BYRADIUS 20 km ASC"]),
+    ("ARINSERT k m:#", ["ARSET k 5 m:#;ARGET k 5"], ["ARSCAN k 0 @"]),
+    (STRINGS, ["EXPIRE key:# 9999;TTL key:#", "SCAN 0", "RANDOMKEY"], ["KEYS none*"]),
+]
+UNORDERED = ("HVALS", "SINTER", "SRANDMEMBER", "SCAN", "RANDOMKEY", "XADD")
+
+
+def families() -> Iterator[Work]:
+    """`@` stands for the size."""
+    for fill, quick, slow in FAMILIES:
+        for size in (10, 10_000, MILLION):
+            for command in slow + quick:
+                depth, connections = (1, 2) if command in slow and size > 10 else (64, 8)
+                text, random = command.replace("@", str(size)), command.startswith(UNORDERED)
+                yield Work(f"`{command}`|{size:,}", text, fill, size, 1, depth, connections, random=random)
+
+
+MEMORY = [
+    ("16-byte key and value", STRINGS, 0.8),
+    ("the same with a deadline", f"{STRINGS} EX 9999", 0.8),
+    ("hash of three fields", "HSET key:# name someone age 42 city somewhere", 0.9),
+    ("field of a large hash", f"HSET k key:# {VALUE}", 0.8),
+    ("member of a large set", "SADD k key:#", 0.8),
+    ("member of a large sorted set", "ZADD k 1% key:#", 0.7),
+    ("list element", "RPUSH k key:#", 1.0),
+]
