@@ -12,7 +12,7 @@ pub mod payload;
 mod read_value;
 mod stream;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 mod write_value;
 
 use std::io;

@@ -5,7 +5,7 @@ use super::write_value::write_value;
 use super::{CHECKSUM, Input, Invalid, Limits, Output, Result, ValueRef, is_known_version, opcode, require};
 use crate::keyspace::Content;
 
-fn seal(write: impl FnOnce(&mut Output)) -> Vec<u8> {
+pub(in crate::persist) fn seal(write: impl FnOnce(&mut Output)) -> Vec<u8> {
     let mut bytes = Vec::new();
     let mut output = Output::new(&mut bytes);
     write(&mut output);
