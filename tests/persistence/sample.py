@@ -12,7 +12,9 @@ LATER = 4_000_000_000_000
 LIBRARY = "#!lua name=library\nredis.register_function('one', function() return 1 end)"
 _INTEGERS = [sign * 2**bits + step for bits in (3, 7, 12, 15, 23, 31, 61, 62) for sign in (1, -1) for step in (-1, 0)]
 _STRINGS: list[Word] = [*_INTEGERS, "", "007", "-0", b"\x00\xff\r\n", "é"]
-_LONG = ["x" * length for length in (63, 64, 253, 254, 4095, 4096, 16_378, 70_000)]
+_LONG = ["x" * length for length in (63, 64, 253, 254, 4095, 4096, 70_000)]
+# Releases disagree on how a listpack stores an element of this length.
+AWKWARD = "x" * 16_378
 _FLOATS = ["1.5", "1.0", "-0.0", "0.1", "100.0", "1e3", "123456789.125", "0.000030517578125", "1e+100"]
 
 Commands = Iterator[tuple[Word, ...]]
@@ -64,6 +66,7 @@ def _field_deadlines() -> Commands:
 
 
 def _newest_types() -> Commands:
+    yield ("XADD", "awkward stream", "1-1", "f", AWKWARD, "g", "v")
     yield ("ARSET", "array", 3, *_STRINGS, *_FLOATS, *_LONG)
     yield ("ARSET", "array", 2**64 - 2, "last")
     yield ("ARRING", "ring", 3, "a", "b", "c", "d")

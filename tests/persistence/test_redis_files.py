@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.persistence.sample import LIBRARY, contents, fill
+from tests.persistence.sample import AWKWARD, LIBRARY, contents, fill
 from tests.support.resp import Connection, plain
 from tests.support.servers import MEMORY_ONLY, Server, find_program, start_kermes, start_redis
 
@@ -183,10 +183,11 @@ def test_function_payloads_restore_equal(route: list[Server]) -> None:
         assert target.call("FCALL", "one", 0) == (":", 1)
 
 
-@pytest.mark.parametrize("program", ["redis-server-6.2", "valkey-server"])
+@pytest.mark.parametrize("program", ["redis-server-6.2", "redis-server-7.4", "valkey-server"])
 def test_payloads_of_other_servers_restore(program: str, kermes_server: Server) -> None:
     with filled(program) as peer, peer.connect() as source, kermes_server.connect() as target:
+        source.call("XADD", "stream", "*", "f", AWKWARD, "g", "v")
         for key in _keys(source):
             assert target.call("RESTORE", key, 0, source.call("DUMP", key)[1]) == ("+", b"OK"), key
-        for read in [("LRANGE", "large list", 0, -1), ("HGET", "small hash", "007"), ("XLEN", "stream")]:
+        for read in [("LRANGE", "large list", 0, -1), ("HGET", "small hash", "007"), ("XRANGE", "stream", "-", "+")]:
             assert target.call(*read) == source.call(*read)

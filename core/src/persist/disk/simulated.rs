@@ -35,13 +35,15 @@ struct Contents {
     cached: Vec<u8>,
     synced: Vec<u8>,
     dirty: BTreeSet<usize>,
+    /// Only zeros have ever been past this offset.
+    written: usize,
     locked: bool,
 }
 
 impl Contents {
     fn write_back(&mut self, mut reaches_disk: impl FnMut() -> bool) {
         if reaches_disk() {
-            self.synced.resize(self.cached.len(), 0);
+            set_length(&mut self.synced, self.cached.len());
         }
         let length = self.cached.len().min(self.synced.len());
         for start in std::mem::take(&mut self.dirty).into_iter().map(|sector| sector * SECTOR) {
@@ -51,12 +53,12 @@ impl Contents {
             }
         }
     }
+}
 
-    fn grow(&mut self, length: usize) {
-        if length > self.cached.len() {
-            self.cached.extend_from_slice(&vec![0; length - self.cached.len()]);
-        }
-    }
+/// `Vec::resize` is very slow without optimisation.
+fn set_length(bytes: &mut Vec<u8>, length: usize) {
+    bytes.extend_from_slice(&vec![0; length.saturating_sub(bytes.len())]);
+    bytes.truncate(length);
 }
 
 impl SimulatedDisk {
@@ -127,10 +129,13 @@ impl State {
     }
 
     fn grow(&mut self, file: usize, length: usize) -> io::Result<()> {
-        if self.full && length > self.files[file].cached.len() {
-            return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+        let cached = &mut self.files[file].cached;
+        if length > cached.len() {
+            if self.full {
+                return Err(io::Error::from_raw_os_error(libc::ENOSPC));
+            }
+            set_length(cached, length);
         }
-        self.files[file].grow(length);
         Ok(())
     }
 }
@@ -210,6 +215,7 @@ impl File for SimulatedFile {
         state.grow(self.index, end)?;
         let file = &mut state.files[self.index];
         file.cached[start..end].copy_from_slice(&bytes[..count]);
+        file.written = file.written.max(end);
         file.dirty.extend(start / SECTOR..end.div_ceil(SECTOR));
         outcome
     }
@@ -224,8 +230,9 @@ impl File for SimulatedFile {
 
     fn truncate(&self, length: u64) -> io::Result<()> {
         let file = &mut self.disk.call()?.files[self.index];
-        file.dirty.extend(length as usize / SECTOR..file.cached.len().div_ceil(SECTOR));
-        file.cached.resize(length as usize, 0);
+        let used = file.written.max(length as usize);
+        file.dirty.extend(length as usize / SECTOR..used.div_ceil(SECTOR));
+        set_length(&mut file.cached, length as usize);
         Ok(())
     }
 

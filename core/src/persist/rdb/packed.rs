@@ -167,6 +167,8 @@ fn size_groups(size: usize) -> usize {
 pub struct Listpack {
     bytes: Vec<u8>,
     count: usize,
+    /// Whether an element's size lacks the leading zero that Redis 7.4 and earlier expect. They would crash on it.
+    pub needs_newest_reader: bool,
 }
 
 impl Listpack {
@@ -205,6 +207,7 @@ impl Listpack {
         self.bytes.extend_from_slice(body);
         let size = head.len() + body.len();
         let groups = size_groups(size);
+        self.needs_newest_reader |= groups > 1 && size_groups(size + 1) > groups;
         for group in (0..groups).rev() {
             self.bytes.push((size >> (7 * group)) as u8 & 0x7f | if group + 1 == groups { 0 } else { 0x80 });
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::packed::{Element, Elements, Listpack, Packing};
-use super::{Input, Invalid, Output, Result, kind, require};
+use super::{Input, Invalid, NEWEST_VERSION, Output, Result, kind, require};
 use crate::types::Stream;
 use crate::types::stream::{
     Delivery, Entries, Group, History, MAX_ENTRY_BYTES, Node, NodeLimits, Producers, StreamId, Window,
@@ -64,6 +64,9 @@ pub fn write(output: &mut Output, stream: &Stream, revision: Revision) {
     output.count(nodes.clone().count());
     let mut listpack = Listpack::default();
     nodes.for_each(|node| write_node(output, node, &mut listpack));
+    if listpack.needs_newest_reader {
+        output.needs_version(NEWEST_VERSION);
+    }
     output.count(entries.len());
     write_id(output, entries.history.last_id);
     if revision >= Revision::Counters {
