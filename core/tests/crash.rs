@@ -62,8 +62,10 @@ fn write(mut session: Session, writer: u64, acknowledged: &File) {
 
 fn be_the_victim(scratch: &Path) {
     let store = Store::open(scratch.join("data")).unwrap();
-    let (acknowledged, parent) =
-        (File::options().write(true).open(scratch.join("acknowledged")).unwrap(), std::os::unix::process::parent_id());
+    let (acknowledged, parent) = (
+        File::options().write(true).open(scratch.join("acknowledged")).unwrap(),
+        std::os::unix::process::parent_id(),
+    );
     thread::scope(|scope| {
         let writers: Vec<_> = (0..WRITERS)
             .map(|writer| {
@@ -72,7 +74,9 @@ fn be_the_victim(scratch: &Path) {
             })
             .collect();
         let mut session = store.session();
-        while std::os::unix::process::parent_id() == parent && !writers.iter().any(thread::ScopedJoinHandle::is_finished) {
+        while std::os::unix::process::parent_id() == parent
+            && !writers.iter().any(thread::ScopedJoinHandle::is_finished)
+        {
             thread::sleep(Duration::from_millis(fastrand::u64(..30)));
             // One that is under way already is an error.
             _ = session.call(&[if fastrand::u8(..4) == 0 { "BGSAVE" } else { "BGREWRITEAOF" }]);
@@ -110,21 +114,28 @@ fn a_killed_process_loses_no_acknowledged_write_and_splits_no_transaction() {
         return be_the_victim(scratch.as_ref());
     }
     let scratch = tempfile::tempdir().unwrap();
-    let (data, acknowledged) = (scratch.path().join("data"), File::create_new(scratch.path().join("acknowledged")).unwrap());
+    let (data, acknowledged) =
+        (scratch.path().join("data"), File::create_new(scratch.path().join("acknowledged")).unwrap());
     acknowledged.set_len(8 * WRITERS).unwrap();
-    let (kills, mut during_snapshot) = (env::var("KERMES_KILLS").map_or(20, |kills| kills.parse().unwrap()), 0);
+    let (kills, mut during_snapshot) =
+        (env::var("KERMES_KILLS").map_or(20, |kills| kills.parse().unwrap()), 0);
     for kill in 0..kills {
         let before = acknowledged_counts(&acknowledged);
         let mut victim = Command::new(env::current_exe().unwrap());
-        let mut victim = victim.arg("--nocapture").env(VICTIM, scratch.path()).stdout(Stdio::null()).spawn().unwrap();
+        let mut victim =
+            victim.arg("--nocapture").env(VICTIM, scratch.path()).stdout(Stdio::null()).spawn().unwrap();
         // Most die while they write, and the others while they open the store.
-        while kill % 5 != 0 && acknowledged_counts(&acknowledged) == before && victim.try_wait().unwrap().is_none() {
+        while kill % 5 != 0
+            && acknowledged_counts(&acknowledged) == before
+            && victim.try_wait().unwrap().is_none()
+        {
             thread::sleep(Duration::from_millis(1));
         }
         thread::sleep(Duration::from_micros(fastrand::u64(..if kill % 5 == 0 { 20_000 } else { 100_000 })));
         victim.kill().unwrap();
         assert_eq!(victim.wait().unwrap().signal(), Some(9), "the victim failed by itself");
-        let is_draft = |entry: std::fs::DirEntry| entry.path().extension().is_some_and(|end| end == "kermes-draft");
+        let is_draft =
+            |entry: std::fs::DirEntry| entry.path().extension().is_some_and(|end| end == "kermes-draft");
         during_snapshot += usize::from(data.read_dir().into_iter().flatten().flatten().any(is_draft));
         // Some victims have to recover from the kill themselves.
         if kill % 5 != 4 || kill + 1 == kills {

@@ -56,7 +56,10 @@ fn a_closed_store_answers_reads_and_leaves_its_directory_alone() {
     call(&store, "SET key value");
     store.close().unwrap();
     let closed = files(directory.path());
-    assert_eq!(store.session().call(&["DEL", "key"]).unwrap_err().to_string(), "MISCONF This store is closed");
+    assert_eq!(
+        store.session().call(&["DEL", "key"]).unwrap_err().to_string(),
+        "MISCONF This store is closed"
+    );
     assert!(store.save().is_err());
     assert_eq!(call(&store, "GET key"), "value".into());
     drop(store);
@@ -104,7 +107,10 @@ fn damage_stops_the_open_and_changes_nothing_but_can_be_salvaged() {
         call(&store, &format!("SET {key} 1"));
     }
     drop(store);
-    assert_eq!(kermes::check(&directory, Settings::default()).unwrap().to_string(), "The store is sound: 3 keys, after 3 logged transactions.");
+    assert_eq!(
+        kermes::check(&directory, Settings::default()).unwrap().to_string(),
+        "The store is sound: 3 keys, after 3 logged transactions."
+    );
     spoil(&directory.path().join(FIRST_LOG), b"spoilt");
     let damaged = files(directory.path());
     let error = Store::open(&directory).err().unwrap().to_string();
@@ -151,7 +157,8 @@ fn two_kinds_of_redis_file_need_the_appendonly_setting() {
 /// `stores/format-1/commands` made the snapshot, up to its `BGREWRITEAOF`, and then the log.
 #[test]
 fn a_store_of_format_1_opens() {
-    let (original, copy) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/format-1"), tempfile::tempdir().unwrap());
+    let (original, copy) =
+        (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores/format-1"), tempfile::tempdir().unwrap());
     for (path, bytes) in files(&original) {
         fs::write(copy.path().join(path.file_name().unwrap()), bytes).unwrap();
     }

@@ -62,6 +62,9 @@ def assert_imports_equal(program: str, peer: Server, *flags: str, hidden: tuple[
     with start_kermes(*flags, durable=True) as kermes, start_redis(*flags) as redis:
         is_valkey = program == "valkey-server"
         hidden += ONLY_IN_REDIS_8 if is_valkey else ()
+        peer.stop()
+        if is_valkey:
+            peer.start()
         expected = held_by(peer if is_valkey else restart_with(redis, peer.directory), *hidden)
         assert held_by(restart_with(kermes, peer.directory), *hidden) == expected
         kermes.stop(kill=True)

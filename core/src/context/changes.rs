@@ -125,6 +125,14 @@ impl Changes<'_> {
         }
     }
 
+    /// Records the time, for the commands that follow and store it without taking it as an argument.
+    pub fn log_time(&mut self) {
+        if self.is_logging() {
+            let now = self.now();
+            self.workspace.effects.push_time(now);
+        }
+    }
+
     /// Keeps the running command, as it was sent, out of the effects.
     #[inline]
     pub fn skip_logging(&mut self) {

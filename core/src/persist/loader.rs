@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rdb::{self, Invalid, Item, Limits, Record};
 use crate::client::{Client, Modes};
-use crate::effects::Effects;
+use crate::effects::{Effect, Effects};
 use crate::engine::Engine;
 use crate::keyspace::{Database, Participant, Plan};
 use crate::reply::{self, Encoding, Protocol, Reply};
@@ -72,12 +72,19 @@ impl<'a> Loader<'a> {
 
     /// Repeats one transaction's effects.
     pub fn replay(&mut self, mut effects: &[u8]) -> Result<(), Error> {
-        let mut arguments = Vec::new();
+        let (mut arguments, mut time) = (Vec::new(), 0);
         while !effects.is_empty() {
-            let database = Effects::read(&mut effects, &mut arguments);
-            self.client.database = database.ok_or(Error::new("ERR it does not hold whole commands"))?;
-            self.check_database(self.client.database)?;
-            self.run(&arguments)?;
+            match Effects::read(&mut effects, &mut arguments)
+                .ok_or(Error::new("ERR it does not hold whole commands"))?
+            {
+                Effect::Time(logged) => time = logged,
+                Effect::Command(database) => {
+                    self.check_database(database)?;
+                    self.client.database = database;
+                    self.worker.set_time(time);
+                    self.run(&arguments)?;
+                }
+            }
         }
         Ok(())
     }

@@ -186,6 +186,11 @@ impl Worker {
         result
     }
 
+    /// Makes the next command run at this time, as it did before it was logged.
+    pub fn set_time(&mut self, now: crate::clock::Timestamp) {
+        self.workspace.now = now;
+    }
+
     /// Lets commands finish before their writes are on the disk. The door then calls [`Self::sync`] before it passes
     /// their replies on, so that they share one sync under `appendfsync always`.
     pub fn defer_syncs(&mut self) {

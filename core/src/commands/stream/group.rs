@@ -112,6 +112,7 @@ pub fn create_consumer(cx: &mut Context, mut args: Args, reply: &mut Reply) -> R
         .0
         .find_or_create_consumer(consumer, now as i64);
     if is_new {
+        stream.changes().log_time();
         announce(&mut stream, "xgroup-createconsumer");
     }
     reply.integer(is_new)

@@ -78,12 +78,13 @@ pub fn take_turn<T>(stream: &mut OpenStream, names: Names, action: impl FnOnce(&
     let position = (turn.group.last_id != old_last_id).then(|| (turn.group.last_id, turn.group.entries_read));
     let has_changed = turn.has_changed || position.is_some();
     drop(turn);
+    if has_changed {
+        stream.changes().count_change();
+        stream.changes().log_time();
+    }
     if is_new {
         stream.notify(Class::STREAM, "xgroup-createconsumer");
         stream.log_as(&[b"XGROUP", b"CREATECONSUMER", names.key, names.group, names.consumer]);
-    }
-    if has_changed {
-        stream.changes().count_change();
     }
     if is_logging {
         log(stream, names, &outcomes, position);

@@ -10,7 +10,8 @@ fn value(kind: u8, before: &[u8], packed: &[u8]) -> Vec<u8> {
 
 fn ziplist(elements: &[&[u8]]) -> Vec<u8> {
     let entries: Vec<_> = elements.iter().flat_map(|element| [&[0], *element].concat()).collect();
-    [&[entries.len() as u8 + 11, 0, 0, 0, 0, 0, 0, 0, elements.len() as u8, 0], &entries[..], &[0xff]].concat()
+    [&[entries.len() as u8 + 11, 0, 0, 0, 0, 0, 0, 0, elements.len() as u8, 0], &entries[..], &[0xff]]
+        .concat()
 }
 
 fn listpack(elements: &[&str]) -> Vec<u8> {
@@ -36,7 +37,10 @@ pub fn packed_values() -> Vec<(Vec<u8>, &'static str)> {
         (value(kind::HASH_ZIPLIST, b"", &pair), "HSET expected a 1.5"),
         (value(kind::LIST_ZIPLISTS, b"\x01", &pair), "RPUSH expected a 1.5"),
         (value(kind::LIST_LISTPACKS, b"\x02\x01\x01p\x02", &listpack(&["-4096"])), "RPUSH expected p -4096"),
-        (b"\x16\x01\x81\0\0\x03\xa3\x52\x94\x40\0\x01a\x01b".to_vec(), "HSETEX expected PXAT 4000000000000 FIELDS 1 a b"),
+        (
+            b"\x16\x01\x81\0\0\x03\xa3\x52\x94\x40\0\x01a\x01b".to_vec(),
+            "HSETEX expected PXAT 4000000000000 FIELDS 1 a b",
+        ),
         (
             value(kind::EARLY_HASH_DEADLINES_LISTPACK, b"", &listpack(&["a", "b", "4000000000000"])),
             "HSETEX expected PXAT 4000000000000 FIELDS 1 a b",
@@ -48,7 +52,9 @@ pub fn packed_values() -> Vec<(Vec<u8>, &'static str)> {
 fn old_encodings_restore_as_the_values_they_stand_for() {
     for (body, command) in packed_values() {
         let mut session = Store::new().session();
-        session.call(&[&b"RESTORE"[..], b"restored", b"0", &payload::seal(|output| output.raw(&body))]).expect(command);
+        session
+            .call(&[&b"RESTORE"[..], b"restored", b"0", &payload::seal(|output| output.raw(&body))])
+            .expect(command);
         session.call(&command.split(' ').collect::<Vec<_>>()).unwrap();
         assert_eq!(session.call(&["DUMP", "restored"]), session.call(&["DUMP", "expected"]), "{command}");
     }
@@ -62,7 +68,9 @@ fn import(file: &[u8]) -> std::result::Result<Store, StorageError> {
 
 #[test]
 fn a_file_from_before_checksums_imports_with_its_deadlines_in_seconds() {
-    let store = import(b"REDIS0002\xfe\x00\xfd\xff\xff\xff\x7f\x00\x01k\xc0\x07\xfd\x01\0\0\0\x00\x04gone\x01v\xff").unwrap();
+    let store =
+        import(b"REDIS0002\xfe\x00\xfd\xff\xff\xff\x7f\x00\x01k\xc0\x07\xfd\x01\0\0\0\x00\x04gone\x01v\xff")
+            .unwrap();
     assert_eq!(store.session().call(&["KEYS", "*"]).unwrap(), Value::from(["k"]));
     assert_eq!(store.session().call(&["EXPIRETIME", "k"]).unwrap(), i64::from(i32::MAX).into());
 }

@@ -12,7 +12,10 @@ const STEPS: i64 = 9;
 /// Step N is a transaction that writes N under three keys, one of them long enough to span sectors.
 fn step(store: &Store, number: i64) -> crate::Result<()> {
     let padding = "x".repeat(700);
-    run(store, &format!("MULTI; SET first {number}; RPUSH steps {number}; SET padding {number}{padding}; EXEC"))
+    run(
+        store,
+        &format!("MULTI; SET first {number}; RPUSH steps {number}; SET padding {number}{padding}; EXEC"),
+    )
 }
 
 /// The last step that a store holds, which it holds whole, with all before it.
@@ -37,7 +40,9 @@ fn workload(disk: &SimulatedDisk, appendfsync: &str) -> (i64, Option<Store>) {
             store = open(disk, appendfsync).ok();
         }
         match &store {
-            Some(store) if step(store, number).is_ok() => _ = [3, 7].contains(&number).then(|| compact(store)),
+            Some(store) if step(store, number).is_ok() => {
+                _ = [3, 7].contains(&number).then(|| compact(store))
+            }
             _ => return (number - 1, store),
         }
     }
@@ -153,7 +158,9 @@ fn the_default_policy_syncs_without_being_asked() {
     let disk = SimulatedDisk::default();
     let store = open(&disk, "everysec").unwrap();
     step(&store, 1).unwrap();
-    let survives = |seed| last_step(&open(&disk.after_power_loss(&mut fastrand::Rng::with_seed(seed)), "no").unwrap()) == 1;
+    let survives = |seed| {
+        last_step(&open(&disk.after_power_loss(&mut fastrand::Rng::with_seed(seed)), "no").unwrap()) == 1
+    };
     eventually(|| (0..10).all(survives));
 }
 
@@ -173,7 +180,10 @@ fn an_import_that_stops_at_any_call_starts_over() {
         let opened = open(&disk, "no");
         for disk in [disk.after_kill(), disk.after_power_loss(&mut random)] {
             assert_eq!(contents(&open(&disk, "no").unwrap()), expected);
-            Directory::new(Arc::new(disk), Path::new(PATH)).unwrap().open("dump.rdb.imported", Access::Read).unwrap();
+            Directory::new(Arc::new(disk), Path::new(PATH))
+                .unwrap()
+                .open("dump.rdb.imported", Access::Read)
+                .unwrap();
         }
         if opened.is_ok() {
             break;

@@ -29,7 +29,9 @@ fn compact(store: &Store) -> Result<(), StorageError> {
 /// Runs commands that are separated by semicolons, and stops at the first error.
 fn run(store: &Store, commands: &str) -> crate::Result<()> {
     let mut session = store.session();
-    commands.split(';').try_for_each(|command| session.call(&command.split_whitespace().collect::<Vec<_>>()).map(drop))
+    commands
+        .split(';')
+        .try_for_each(|command| session.call(&command.split_whitespace().collect::<Vec<_>>()).map(drop))
 }
 
 /// Each key's deadline and value, by database and name.
@@ -40,7 +42,9 @@ fn contents(store: &Store) -> Contents {
     let participant = keyspace.register();
     let (mut locked, mut contents) = (keyspace.begin(&participant), Contents::new());
     while !locked.acquire(Plan::GATE, std::time::Duration::from_secs(1)) {}
-    for (database, shard) in (0..keyspace.databases()).flat_map(|database| (0..SHARDS).map(move |shard| (database, shard))) {
+    for (database, shard) in
+        (0..keyspace.databases()).flat_map(|database| (0..SHARDS).map(move |shard| (database, shard)))
+    {
         locked.visit_shard(database, shard, |view| {
             contents.insert((database, view.name().to_vec()), (view.deadline(), value_of(view)));
         });

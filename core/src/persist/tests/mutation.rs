@@ -31,7 +31,11 @@ fn directory_of(disk: &SimulatedDisk) -> Directory {
 
 fn read(disk: &SimulatedDisk, name: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
-    std::io::Read::read_to_end(&mut directory_of(disk).open(name, Access::Read).unwrap().reader(0), &mut bytes).unwrap();
+    std::io::Read::read_to_end(
+        &mut directory_of(disk).open(name, Access::Read).unwrap().reader(0),
+        &mut bytes,
+    )
+    .unwrap();
     bytes
 }
 
@@ -59,7 +63,9 @@ fn a_changed_store_is_refused_by_name_or_opens_equal() {
             let changed = with_file(&disk, &name, &bytes);
             match open(&changed, "no") {
                 Ok(reopened) => assert_eq!(contents(&reopened), contents(&store)),
-                Err(error) => assert!(error.to_string().contains(&name) && read(&changed, &name) == bytes, "{error}"),
+                Err(error) => {
+                    assert!(error.to_string().contains(&name) && read(&changed, &name) == bytes, "{error}")
+                }
             }
         }
     }
@@ -70,7 +76,8 @@ fn a_changed_import_is_refused_or_loads() {
     let (disk, mut random) = (SimulatedDisk::default(), fastrand::Rng::with_seed(10));
     let store = open(&disk, "no").unwrap();
     run(&store, EVERY_TYPE).and_then(|()| run(&store, "SAVE")).unwrap();
-    let commands = b"#TS:1\r\n*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n*1\r\n$4\r\nEXEC\r\n";
+    let commands =
+        b"#TS:1\r\n*1\r\n$5\r\nMULTI\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n*1\r\n$4\r\nEXEC\r\n";
     let (dump, empty) = (read(&disk, "dump.rdb"), SimulatedDisk::default());
     for _ in 0..rounds() {
         if let Ok(imported) = open(&with_file(&empty, "dump.rdb", &mutate(&dump, &mut random)), "no") {
@@ -87,7 +94,8 @@ fn a_changed_payload_with_a_right_checksum_is_refused_or_is_a_usable_value() {
     let (store, mut random) = (Store::new(), fastrand::Rng::with_seed(11));
     run(&store, EVERY_TYPE).unwrap();
     let mut session = store.session();
-    let mut bodies: Vec<_> = crate::persist::rdb::tests::packed_values().into_iter().map(|(body, _)| body).collect();
+    let mut bodies: Vec<_> =
+        crate::persist::rdb::tests::packed_values().into_iter().map(|(body, _)| body).collect();
     for key in ["string", "list", "set", "scores", "hash", "stream", "array"] {
         let crate::Value::Bytes(payload) = session.call(&["DUMP", key]).unwrap() else { panic!() };
         bodies.push(payload[..payload.len() - 10].to_vec());

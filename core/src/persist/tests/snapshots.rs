@@ -41,7 +41,10 @@ fn random_command(random: &mut fastrand::Rng) -> String {
         8 => format!("RPUSH list{} {}", key % 4, "e".repeat(3000)),
         9 => format!("HSET hash{} {other} {}", key % 4, "f".repeat(1000)),
         10 => format!("SADD set{} {other}", key % 4),
-        _ => format!("MSET {}", (0..30).map(|_| format!("new{} v ", random.u32(..))).collect::<Vec<_>>().concat()),
+        _ => format!(
+            "MSET {}",
+            (0..30).map(|_| format!("new{} v ", random.u32(..))).collect::<Vec<_>>().concat()
+        ),
     };
     format!("SELECT {database}; {command}")
 }
