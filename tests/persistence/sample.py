@@ -10,7 +10,9 @@ from tests.support.resp import Connection, Word, plain
 
 LATER = 4_000_000_000_000
 LIBRARY = "#!lua name=library\nredis.register_function('one', function() return 1 end)"
-_INTEGERS = [sign * 2**bits + step for bits in (3, 7, 12, 15, 23, 31, 61, 62) for sign in (1, -1) for step in (-1, 0)]
+_INTEGERS = [
+    sign * 2**bits + step for bits in (3, 7, 12, 15, 23, 31, 61, 62) for sign in (1, -1) for step in (-1, 0)
+]
 _STRINGS: list[Word] = [*_INTEGERS, "", "007", "-0", b"\x00\xff\r\n", "é"]
 _LONG = ["x" * length for length in (63, 64, 253, 254, 4095, 4096, 70_000)]
 # Releases disagree on how a listpack stores an element of this length.
@@ -101,4 +103,6 @@ def contents(connection: Connection, *hidden: str) -> list[tuple[Any, Any]]:
     reads = [*inspection(connection), ("FUNCTION", "LIST", "WITHCODE"), ("SELECT", "0")]
     replies = map(plain, connection.pipeline(reads))
     hidden += ("radix-tree-keys", "radix-tree-nodes")
-    return [(read[:2], _comparable(read[0], reply, hidden)) for read, reply in zip(reads, replies, strict=True)]
+    return [
+        (read[:2], _comparable(read[0], reply, hidden)) for read, reply in zip(reads, replies, strict=True)
+    ]

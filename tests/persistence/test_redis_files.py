@@ -62,6 +62,8 @@ def assert_imports_equal(program: str, peer: Server, *flags: str, hidden: tuple[
     with start_kermes(*flags, durable=True) as kermes, start_redis(*flags) as redis:
         is_valkey = program == "valkey-server"
         hidden += ONLY_IN_REDIS_8 if is_valkey else ()
+        # Redis 8.8 makes one up for an empty stream of that age.
+        hidden += ("recorded-first-entry-id",) if program.endswith("6.2") else ()
         peer.stop()
         if is_valkey:
             peer.start()
@@ -113,7 +115,9 @@ def test_every_type_goes_from_redis_to_kermes_and_back() -> None:
         ("redis-server-7.4", (7, 4), b"REDIS0012"),
     ],
 )
-def test_save_writes_the_oldest_version_that_fits(program: str, version: tuple[int, int], header: bytes) -> None:
+def test_save_writes_the_oldest_version_that_fits(
+    program: str, version: tuple[int, int], header: bytes
+) -> None:
     with start_kermes(durable=True) as kermes, Server(find_program(program), *MEMORY_ONLY) as peer:
         with kermes.connect() as connection:
             fill(connection, version)
@@ -134,7 +138,9 @@ def test_redis_6_loads_a_snapshot_of_the_types_that_it_has() -> None:
 
 
 @pytest.fixture(params=["to Kermes", "to Redis"])
-def route(request: pytest.FixtureRequest, kermes_server: Server, redis_server: Server) -> Iterator[list[Server]]:
+def route(
+    request: pytest.FixtureRequest, kermes_server: Server, redis_server: Server
+) -> Iterator[list[Server]]:
     """A source that holds the sample, apart from other databases and functions, and an empty target."""
     servers = [redis_server, kermes_server][:: 1 if request.param == "to Kermes" else -1]
     call(redis_server, "CONFIG", "SET", "sanitize-dump-payload", "yes")
@@ -192,5 +198,9 @@ def test_payloads_of_other_servers_restore(program: str, kermes_server: Server) 
         source.call("XADD", "stream", "*", "f", AWKWARD, "g", "v")
         for key in _keys(source):
             assert target.call("RESTORE", key, 0, source.call("DUMP", key)[1]) == ("+", b"OK"), key
-        for read in [("LRANGE", "large list", 0, -1), ("HGET", "small hash", "007"), ("XRANGE", "stream", "-", "+")]:
+        for read in [
+            ("LRANGE", "large list", 0, -1),
+            ("HGET", "small hash", "007"),
+            ("XRANGE", "stream", "-", "+"),
+        ]:
             assert target.call(*read) == source.call(*read)

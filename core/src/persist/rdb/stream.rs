@@ -33,7 +33,8 @@ impl Revision {
             Self::Producers
         } else if any_group(&|group| group.consumers().any(|one| one.active_time != Some(one.seen_time))) {
             Self::ActiveTimes
-        } else if entries.history != implied_history(entries.history.last_id, entries)
+        } else if entries.is_empty() // Redis works out a wrong first ID for it.
+            || entries.history != implied_history(entries.history.last_id, entries)
             || any_group(&|group| group.entries_read != entries.added_through(group.last_id))
         {
             Self::Counters

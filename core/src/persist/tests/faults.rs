@@ -41,7 +41,7 @@ fn workload(disk: &SimulatedDisk, appendfsync: &str) -> (i64, Option<Store>) {
         }
         match &store {
             Some(store) if step(store, number).is_ok() => {
-                _ = [3, 7].contains(&number).then(|| compact(store))
+                _ = [3, 7].contains(&number).then(|| compact(store));
             }
             _ => return (number - 1, store),
         }
@@ -58,7 +58,7 @@ fn calls_of_workload(appendfsync: &str) -> u64 {
 fn eventually(mut holds: impl FnMut() -> bool) {
     let start = Instant::now();
     while !holds() {
-        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        assert!(start.elapsed() < Duration::from_mins(1), "it never happened");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

@@ -64,7 +64,7 @@ fn a_changed_store_is_refused_by_name_or_opens_equal() {
             match open(&changed, "no") {
                 Ok(reopened) => assert_eq!(contents(&reopened), contents(&store)),
                 Err(error) => {
-                    assert!(error.to_string().contains(&name) && read(&changed, &name) == bytes, "{error}")
+                    assert!(error.to_string().contains(&name) && read(&changed, &name) == bytes, "{error}");
                 }
             }
         }
