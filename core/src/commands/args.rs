@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Command;
 use crate::clock::Timestamp;
-use crate::text::{parse_float, parse_integer};
+use crate::text::{LongDouble, parse_float, parse_float_bound, parse_integer};
 use crate::{Error, Result};
 
 /// It starts after the command's name, and after a subcommand's.
@@ -182,7 +182,14 @@ impl<'a> Args<'a> {
 
 /// A blocking command's timeout, given in seconds. Zero, which is `None`, waits for ever.
 pub fn timeout_in_seconds(text: &[u8], now: Timestamp) -> Result<Option<Duration>> {
-    let seconds = parse_float(text).ok_or(Error::new("ERR timeout is not a float or out of range"))?;
+    // Redis reads a long double, so a number may be too large or too small for a double and still be one.
+    let extreme = || {
+        LongDouble::parse(text)
+            .and(parse_float_bound(text))
+            .map(|near| near + f64::MIN_POSITIVE.copysign(near))
+    };
+    let seconds =
+        parse_float(text).or_else(extreme).ok_or(Error::new("ERR timeout is not a float or out of range"))?;
     timeout_in_milliseconds((seconds * 1000.0).ceil() as i64, now)
 }
 

@@ -40,6 +40,7 @@ mod bitmap;
 mod connection;
 mod database;
 mod dump;
+mod elements;
 mod expire;
 mod generic;
 mod geo;

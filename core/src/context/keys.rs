@@ -77,11 +77,15 @@ impl<'a> Context<'a> {
 
     /// Several keys of any type at once.
     pub fn view_many<'k>(&'k mut self, names: &[&[u8]]) -> SmallVec<[Option<View<'k>>; 4]> {
-        names.iter().for_each(|name| _ = self.view(name));
-        names
-            .iter()
-            .map(|name| self.locked.view(self.client.database, self.engine.keyspace.key(name)))
-            .collect()
+        for name in names {
+            self.view(name);
+        }
+        self.view_again(names).collect()
+    }
+
+    /// Keys that have just been looked up, and so counted and expired.
+    fn view_again<'k>(&'k self, names: &[&[u8]]) -> impl Iterator<Item = Option<View<'k>>> {
+        names.iter().map(|name| self.locked.view(self.client.database, self.engine.keyspace.key(name)))
     }
 
     #[inline]
@@ -89,9 +93,10 @@ impl<'a> Context<'a> {
         self.view(name).map(collection_of).transpose()
     }
 
-    /// Fails if any of the keys has another type.
+    /// Fails at the first key of another type.
     pub fn read_many<T: Stored>(&mut self, names: &[&[u8]]) -> Result<Vec<Option<&T>>> {
-        self.view_many(names).into_iter().map(|view| view.map(collection_of).transpose()).collect()
+        names.iter().try_for_each(|name| self.read::<T>(name).map(drop))?;
+        self.view_again(names).map(|view| view.map(collection_of).transpose()).collect()
     }
 
     #[inline]

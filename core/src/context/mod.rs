@@ -51,6 +51,7 @@ pub struct Context<'a> {
     first_key: Option<Key<'a>>,
     /// Whether the running command is inside `EXEC` or a script.
     nested: bool,
+    scripted: bool,
 }
 
 impl<'a> Context<'a> {
@@ -80,6 +81,7 @@ impl<'a> Context<'a> {
             door,
             first_key: None,
             nested: false,
+            scripted: false,
         }
     }
 
@@ -115,6 +117,11 @@ impl<'a> Context<'a> {
         self.nested
     }
 
+    /// Whether a script called the running command.
+    pub fn is_scripted(&self) -> bool {
+        self.scripted
+    }
+
     /// Whether effects are recorded. Ask before building the arguments for `log_as`.
     #[inline]
     pub fn is_logging(&self) -> bool {
@@ -130,15 +137,16 @@ impl<'a> Context<'a> {
 
     /// Runs a command inside `EXEC` or a script. Its arity has been checked. On an error nothing is added to `reply`.
     pub fn call(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> Result<()> {
+        let outer = (self.changes.logging, self.nested, self.scripted);
+        // What `EXEC` does not call directly, a script does.
+        self.scripted = self.nested || !self.client.modes.contains(Modes::MULTI);
+        self.nested = true;
         if self.changes.features.contains(Features::MONITORED) {
-            // What `EXEC` does not call directly, a script does.
-            let is_from_script = self.nested || !self.client.modes.contains(Modes::MULTI);
-            Monitors::show(self.client, is_from_script, command, arguments);
+            Monitors::show(self.client, self.scripted, command, arguments);
         }
-        let outer = (self.changes.logging, std::mem::replace(&mut self.nested, true));
         self.changes.count(Counter::Calls(command), 1);
         let result = self.run(command, arguments, reply);
-        (self.changes.logging, self.nested) = outer;
+        (self.changes.logging, self.nested, self.scripted) = outer;
         result
     }
 

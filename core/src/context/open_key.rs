@@ -268,6 +268,12 @@ impl<'a, T: Stored> Write<'_, 'a, T> {
         self.key.notify(class, event);
     }
 
+    /// Reports this key's part in a change that has been counted already, at another key.
+    pub fn also_changed(&mut self, class: Class, event: &str) {
+        self.key.changes.signal(self.key.place.database(), self.key.place.key());
+        self.key.notify(class, event);
+    }
+
     /// See [`OpenKey::log_as`].
     #[inline]
     pub fn log_as(&mut self, command: &[&[u8]]) {

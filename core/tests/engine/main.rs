@@ -1,6 +1,7 @@
 //! The engine through its Rust API.
 
 mod blocking;
+mod collections;
 mod eviction;
 mod expiry;
 mod keyspace;

@@ -1,7 +1,7 @@
 //! Finding keys without knowing their names.
 
+use crate::commands::elements::scan::{Scan, Subject, parse_cursor};
 use crate::commands::prelude::*;
-use crate::commands::set::elements::scan::{Scan, Subject, parse_cursor};
 use crate::keyspace::{SHARDS, View};
 use crate::text::glob_matches;
 

@@ -6,9 +6,9 @@ mod options;
 use fastrand::Rng;
 use smallvec::SmallVec;
 
+use super::elements::sample::{Population, Sample};
+use super::elements::scan::{Scan, Subject, parse_cursor};
 use super::prelude::*;
-use super::set::elements::sample::{Population, Sample};
-use super::set::elements::scan::{Scan, Subject, parse_cursor};
 use crate::text::{LongDouble, parse_integer};
 use crate::types::table::Entry;
 use crate::types::{Collection, Hash};

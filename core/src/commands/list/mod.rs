@@ -2,8 +2,8 @@
 
 mod pop;
 
+use super::elements::index_range;
 use super::prelude::*;
-use super::set::elements::index_range;
 use crate::types::list::End;
 use crate::types::packed::same;
 use crate::types::{Collection, List};

@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::{Open, push_all};
+use crate::commands::elements::MultiPop;
 use crate::commands::prelude::*;
-use crate::commands::set::elements::MultiPop;
 use crate::types::list::End;
 use crate::types::{Collection, List};
 
@@ -127,7 +127,7 @@ impl<'a> Move<'a> {
         push_all(cx.write_or_create(self.destination)?, self.to, &[&element]);
         let mut source = cx.write::<List>(self.source)?.expect("the source had an element");
         source.discard(self.from, 1);
-        source.changed(Class::LIST, pop_name(self.from));
+        source.also_changed(Class::LIST, pop_name(self.from));
         reply.bulk(element)?;
         Ok(true)
     }

@@ -1,13 +1,12 @@
 //! The set commands.
 
 mod algebra;
-pub(super) mod elements;
 
 use fastrand::Rng;
 
+use super::elements::sample::{Population, Sample};
+use super::elements::scan::{Scan, Subject, parse_cursor};
 use super::prelude::*;
-use super::set::elements::sample::{Population, Sample};
-use super::set::elements::scan::{Scan, Subject, parse_cursor};
 use crate::settings::Settings;
 use crate::types::set::{Member, SetLimits};
 use crate::types::{Collection, Set};

@@ -86,30 +86,26 @@ impl<'a> Options<'a> {
 
     /// The selected elements, in their final order.
     fn select<'s>(&self, cx: &mut Context, source: &'s Object) -> Result<Vec<Member<'s>>> {
-        let (length, elements): (_, Box<dyn Iterator<Item = Member>>) = match source {
-            Object::Set(set) => (set.len(), Box::new(set.iter())),
-            Object::List(list) if self.unsorted && self.descending => {
-                (list.len(), Box::new(list.iter().rev().map(Member::Borrowed)))
+        let direction =
+            if self.unsorted && self.descending { Direction::Descending } else { Direction::Ascending };
+        // Without a sort, only the selected elements are read.
+        let steps = |length| if self.unsorted { self.window(length) } else { 0..length };
+        let ranks = |length| direction.within(0..length, steps(length));
+        let elements: Vec<_> = match source {
+            Object::Set(set) => set.iter().take(steps(set.len()).end).skip(steps(set.len()).start).collect(),
+            Object::List(list) => {
+                let elements = list.range(ranks(list.len())).map(Member::Borrowed);
+                if direction == Direction::Ascending { elements.collect() } else { elements.rev().collect() }
             }
-            Object::List(list) => (list.len(), Box::new(list.iter().map(Member::Borrowed))),
             Object::SortedSet(set) => {
-                let direction = if self.unsorted && self.descending {
-                    Direction::Descending
-                } else {
-                    Direction::Ascending
-                };
-                (
-                    set.len(),
-                    Box::new(set.range(0..set.len(), direction).map(|entry| Member::Borrowed(entry.member))),
-                )
+                set.range(ranks(set.len()), direction).map(|entry| Member::Borrowed(entry.member)).collect()
             }
             _ => return Err(Error::WRONG_TYPE),
         };
-        let window = self.window(length);
         if self.unsorted {
-            return Ok(elements.skip(window.start).take(window.len()).collect());
+            return Ok(elements);
         }
-        let elements: Vec<_> = elements.collect();
+        let window = self.window(elements.len());
         let order = if self.alphabetic {
             self.order_as_text(cx, &elements, window)
         } else {
@@ -189,7 +185,7 @@ fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     };
     // A set has no order that a replay would repeat.
     let is_set = matches!(source, Object::Set(_));
-    if is_set && options.unsorted && (options.destination.is_some() || cx.is_nested()) {
+    if is_set && options.unsorted && (options.destination.is_some() || cx.is_scripted()) {
         options = Options { unsorted: false, alphabetic: true, by: None, ..options };
     }
     let elements = options.select(cx, &source)?;

@@ -3,9 +3,9 @@
 use fastrand::Rng;
 
 use super::score_or_null;
+use crate::commands::elements::sample::{Population, Sample};
+use crate::commands::elements::scan::{Scan, Subject, parse_cursor};
 use crate::commands::prelude::*;
-use crate::commands::set::elements::sample::{Population, Sample};
-use crate::commands::set::elements::scan::{Scan, Subject, parse_cursor};
 use crate::text::{FloatText, significant_text};
 use crate::types::sorted_set::{Direction, Entry};
 use crate::types::{Collection, SortedSet};

@@ -3,8 +3,8 @@
 //! Every form is logged as `ZPOPMIN` or `ZPOPMAX` of the key that it chose.
 
 use super::Layout;
+use crate::commands::elements::MultiPop;
 use crate::commands::prelude::*;
-use crate::commands::set::elements::MultiPop;
 use crate::context::Write;
 use crate::types::sorted_set::Direction;
 use crate::types::{Collection, SortedSet};

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Layout;
+use crate::commands::elements::index_range;
 use crate::commands::prelude::*;
-use crate::commands::set::elements::index_range;
 use crate::text::{parse_float_bound, parse_integer};
 use crate::types::sorted_set::{Direction, LexBound, ScoreBound};
 use crate::types::{Collection, SortedSet};

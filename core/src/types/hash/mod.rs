@@ -109,8 +109,7 @@ impl Hash {
 
     fn store(&mut self, name: &[u8], value: &[u8], keep_deadline: bool, limits: PackedLimits) -> bool {
         if let Form::Small { packed, timed } = &mut self.0
-            && name.len().max(value.len()) <= limits.value
-            && packed.has_room(&[name, value, &[]])
+            && packed.admit(&[name, value, &[]], limits.value)
         {
             let (span, old_deadline) = match small::find(packed, *timed, name) {
                 Some(found) => (Some(found.span), found.field.deadline),
@@ -142,8 +141,8 @@ impl Hash {
 
     /// Sets or drops the deadline of a field that exists.
     pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
-        if let Form::Small { timed: false, .. } = self.0 {
-            let mut packed = Packed::default();
+        if let Form::Small { packed, timed: false } = &self.0 {
+            let mut packed = packed.like();
             self.fields().for_each(|field| small::write(&mut packed, true, None, field));
             self.0 = Form::Small { packed, timed: true };
         }
@@ -298,7 +297,8 @@ impl Collection for Hash {
     }
 
     fn encoding(&self) -> &'static str {
-        match self.0 {
+        match &self.0 {
+            Form::Small { packed, .. } if packed.is_outgrown() => "hashtable",
             Form::Small { timed: false, .. } => "listpack",
             Form::Small { timed: true, .. } => "listpackex",
             Form::Large(_) => "hashtable",

@@ -67,3 +67,12 @@ fn a_small_hash_lists_deadlines_earliest_first_and_then_the_order_of_insertion()
 fn collections_fit_in_an_entry() {
     assert_eq!([size_of::<Hash>(), size_of::<List>(), size_of::<Set>()], [16; 3]);
 }
+
+#[test]
+fn a_few_long_values_stay_packed_under_the_encoding_that_redis_reports() {
+    let mut hash = Hash::default();
+    hash.insert(b"page", &[0; 100], LIMITS);
+    hash.set_deadline(b"page", Some(1));
+    assert_eq!(hash.clone().encoding(), "hashtable");
+    assert!(hash.heap_bytes() <= 128);
+}

@@ -1,7 +1,7 @@
 //! Bytes in one allocation with no header, behind a handle of 15 bytes.
 //!
-//! A collection's own tag fits beside the handle in 16. `pointer` owns `capacity(class)` bytes, of which the
-//! first `length` are initialised; it dangles when `class` is zero.
+//! A collection's own tag fits beside the handle in 16. `pointer` owns `heap_bytes()` bytes, of which the
+//! first `length` are initialised; it dangles when that is zero.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -9,12 +9,15 @@ use std::ops::Range;
 use std::ptr::{self, NonNull};
 use std::slice;
 
-/// A byte string that also remembers how many elements its owner keeps in it.
+const MARK: u8 = 0x80;
+
+/// A byte string that also remembers, for its owner, a count of elements and one mark.
 #[repr(C, packed)]
 pub struct Buffer {
     pointer: NonNull<u8>,
     length: u32,
     pub count: u16,
+    /// The class of the capacity, and `MARK`.
     class: u8,
 }
 
@@ -59,7 +62,16 @@ impl Buffer {
 
     #[inline]
     pub fn heap_bytes(&self) -> usize {
-        capacity(self.class)
+        capacity(self.class & !MARK)
+    }
+
+    #[inline]
+    pub fn is_marked(&self) -> bool {
+        self.class & MARK != 0
+    }
+
+    pub fn mark(&mut self) {
+        self.class |= MARK;
     }
 
     /// Replaces `range` with `size` bytes for the caller to overwrite. The result must be under 4 GB.
@@ -112,7 +124,7 @@ impl Buffer {
             }
         };
         self.pointer = NonNull::new(pointer).unwrap_or_else(|| alloc::handle_alloc_error(new));
-        self.class = class;
+        self.class = class | self.class & MARK;
     }
 }
 
@@ -127,6 +139,7 @@ impl Clone for Buffer {
         let mut copy = Self::new();
         copy.splice(0..0, self.bytes().len()).copy_from_slice(self.bytes());
         copy.count = self.count;
+        copy.class |= self.class & MARK;
         copy
     }
 }
@@ -139,14 +152,14 @@ impl Drop for Buffer {
 
 #[cfg(test)]
 mod tests {
-    use super::{capacity, class_for};
+    use super::{MARK, capacity, class_for};
 
     #[test]
     fn a_length_gets_the_smallest_class_that_holds_it() {
         let edges = (10..32).flat_map(|power| [(1 << power) - 1, 1 << power, (1 << power) + 1]);
         for length in (1..3000).chain(edges).chain([u32::MAX as usize]) {
             let class = class_for(length);
-            assert!(capacity(class - 1) < length && length <= capacity(class), "{length}");
+            assert!(class < MARK && capacity(class - 1) < length && length <= capacity(class), "{length}");
         }
     }
 }

@@ -14,6 +14,10 @@ const LONG: u8 = u8::MAX;
 /// However high the settings are, a collection leaves the packed form at this size.
 const MAX_BYTES: usize = 1 << 30;
 
+/// Up to this size a collection stays packed even with long elements, because a table would be mostly overhead.
+const FEW_ELEMENTS: usize = 64;
+const FEW_BYTES: usize = 4096;
+
 #[derive(Clone, Default)]
 pub struct Packed(Buffer);
 
@@ -38,10 +42,32 @@ impl Packed {
         self.0.heap_bytes()
     }
 
-    /// Whether the form itself can take these as well. Ask before adding.
+    /// Whether the form can take these as well, where the settings allow elements of `longest` bytes. Ask before
+    /// adding.
     #[inline]
-    pub fn has_room(&self, elements: &[&[u8]]) -> bool {
-        self.len() + elements.len() <= u16::MAX.into() && self.end() + encoded_size(elements) <= MAX_BYTES
+    pub fn admit(&mut self, elements: &[&[u8]], longest: usize) -> bool {
+        if elements.iter().any(|element| element.len() > longest) {
+            self.0.mark();
+        }
+        let (count, bytes) =
+            if self.is_outgrown() { (FEW_ELEMENTS, FEW_BYTES) } else { (u16::MAX.into(), MAX_BYTES) };
+        self.len() + elements.len() <= count && self.end() + encoded_size(elements) <= bytes
+    }
+
+    /// Whether it has had an element that makes Redis change to a table.
+    #[inline]
+    pub fn is_outgrown(&self) -> bool {
+        self.0.is_marked()
+    }
+
+    /// An empty one that is as outgrown as this.
+    #[must_use]
+    pub fn like(&self) -> Self {
+        let mut empty = Self::default();
+        if self.is_outgrown() {
+            empty.0.mark();
+        }
+        empty
     }
 
     #[inline]

@@ -72,12 +72,17 @@ impl Set {
     #[inline]
     pub fn insert(&mut self, member: &[u8], limits: SetLimits) -> bool {
         let length = self.len();
-        let fits_packed = length < limits.packed.entries && member.len() <= limits.packed.value;
+        let fits_packed = length < limits.packed.entries;
         match &mut self.0 {
             Form::Table(table) => return table.insert(member, &[]),
             Form::Packed(packed) if packed.find(member, 1).is_some() => return false,
-            Form::Packed(packed) if fits_packed && packed.has_room(&[member]) => packed.push(&[member]),
-            Form::Packed(_) => _ = self.table().insert(member, &[]),
+            Form::Packed(packed) => {
+                if fits_packed && packed.admit(&[member], limits.packed.value) {
+                    packed.push(&[member]);
+                } else {
+                    self.table().insert(member, &[]);
+                }
+            }
             Form::Integers(integers) => {
                 match parse_integer(member).map(|value| (value, integers.search(value))) {
                     Some((_, Ok(_))) => return false,
@@ -223,10 +228,10 @@ impl Collection for Set {
     }
 
     fn encoding(&self) -> &'static str {
-        match self.0 {
+        match &self.0 {
             Form::Integers(_) => "intset",
-            Form::Packed(_) => "listpack",
-            Form::Table(_) => "hashtable",
+            Form::Packed(packed) if !packed.is_outgrown() => "listpack",
+            _ => "hashtable",
         }
     }
 }

@@ -21,7 +21,8 @@ fn random_set(random: &mut Rng) -> (Set, Model) {
         let number = random.i64(-spread..spread);
         let member = match random.u8(..kinds) {
             kind @ 0..3 => (number << (kind * 20)).to_string(),
-            _ => format!("{number:03}"),
+            3 => format!("{number:03}"),
+            _ => format!("{number:030}"),
         }
         .into_bytes();
         assert_eq!(set.contains(&member), model.contains(&member));
