@@ -99,3 +99,21 @@ fn an_unsorted_set_keeps_its_order_in_a_transaction_but_is_sorted_for_a_script()
     assert_eq!(run(&mut session, "EXEC"), [["b", "a"]].into());
     assert_eq!(run(&mut session, "EVAL return(redis.call('SORT','s','BY','nosort')) 0"), ["a", "b"].into());
 }
+
+#[test]
+fn fields_with_one_deadline_keep_their_order_through_a_dump() {
+    let mut session = Store::new().session();
+    run(&mut session, "HSETEX h EX 100 FIELDS 3 a 1 b 2 c 3");
+    let Value::Bytes(payload) = run(&mut session, "DUMP h") else { panic!("the key exists") };
+    session.call(&[&b"RESTORE"[..], b"copy", b"0", &payload]).unwrap();
+    assert_eq!(run(&mut session, "HKEYS copy"), ["c", "b", "a"].into());
+}
+
+#[test]
+fn sorting_refuses_what_is_not_a_score() {
+    let mut session = Store::new().session();
+    for element in ["", " 1", "1\0x", "1e400"] {
+        session.call(&["RPUSH", element, element]).unwrap();
+        assert!(session.call(&["SORT", element]).is_err(), "{element:?}");
+    }
+}

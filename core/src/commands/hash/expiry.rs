@@ -96,6 +96,7 @@ pub fn hexpire(cx: &mut Context, mut args: Args, reply: &mut Reply, time: Time) 
     let (key, now) = (args.bytes()?, cx.now() as i64);
     let mut hash = cx.write_or_create::<Hash>(key)?;
     let (deadline, (condition, names)) = (time.parse(&mut args, now)?, Condition::parse(args)?);
+    hash.expect_deadlines();
     let mut update = Update::new(&mut hash, Expiry::At(deadline));
     update.apply_each(&mut hash, names, |old| condition.allows(old, deadline), reply)?;
     update.report(&mut hash, key)
@@ -113,6 +114,9 @@ pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     let (key, now) = (args.bytes()?, cx.now() as i64);
     let mut hash = cx.write_or_create::<Hash>(key)?;
     let options = Options::parse(args, false, now)?;
+    if options.expiry.is_some() {
+        hash.expect_deadlines();
+    }
     let mut update = Update::new(&mut hash, options.expiry.unwrap_or(Expiry::Keep));
     reply.array(options.fields.len())?;
     for name in options.fields {
@@ -143,6 +147,7 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     hash.changed_fields("hset", names());
     if let Some(expiry @ Expiry::At(_)) = options.expiry {
         log_with(&mut hash, &[b"HSET", key], options.fields);
+        hash.expect_deadlines();
         let mut update = Update::new(&mut hash, expiry);
         for name in names() {
             if let Some(old) = hash.field(name).map(|field| field.deadline) {

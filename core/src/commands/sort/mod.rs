@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::prelude::*;
 use crate::keyspace::Object;
-use crate::text::{parse_float, parse_float_bound};
+use crate::text::parse_float;
 use crate::types::list::End;
 use crate::types::set::Member;
 use crate::types::sorted_set::Direction;
@@ -122,8 +122,8 @@ impl<'a> Options<'a> {
     ) -> Result<Vec<usize>> {
         let mut name = Vec::new();
         let scores = elements.iter().map(|element| match &self.by {
-            None => parse_score(element),
-            Some(by) => by.read(cx, element, &mut name, |weight| weight.map_or(Some(0.0), parse_score)),
+            None => parse_float(element),
+            Some(by) => by.read(cx, element, &mut name, |weight| weight.map_or(Some(0.0), parse_float)),
         });
         let scores: Option<Vec<_>> = scores.enumerate().map(|(index, score)| Some((score?, index))).collect();
         let scores = scores.ok_or(Error::new("ERR One or more scores can't be converted into double"))?;
@@ -169,11 +169,6 @@ impl<'a> Options<'a> {
         items[window.clone()].sort_unstable_by(compare);
         items[window].iter().map(|item| item.1).collect()
     }
-}
-
-/// As lenient as C's `strtod`, but a number too large for a double is refused.
-fn parse_score(text: &[u8]) -> Option<f64> {
-    parse_float(text).or_else(|| parse_float_bound(text).filter(|score| score.is_finite()))
 }
 
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

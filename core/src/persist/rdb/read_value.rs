@@ -214,7 +214,7 @@ fn read_hash(
         }
         if let Some(deadline) = deadline {
             require(deadline <= LATEST_FIELD_DEADLINE, "a field's deadline is out of range")?;
-            hash.set_deadline(&name, Some(deadline.max(1) as i64));
+            hash.restore_deadline(&name, deadline.max(1) as i64);
         }
     }
     Ok(hash)

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::packed::{self, Packed};
 use super::table::{self, BATCH, Entry, Table};
 use super::{Collection, PackedLimits, SortedSet};
+use small::Ties;
 
 /// With a third element for each field, no more fit the packed form.
 const MAX_PACKED_FIELDS: usize = u16::MAX as usize / 3;
@@ -119,7 +120,7 @@ impl Hash {
             if deadline == old_deadline {
                 small::write(packed, *timed, span, Field { name, value, deadline });
             } else {
-                small::write_in_order(packed, span, Field { name, value, deadline });
+                small::write_in_order(packed, span, Field { name, value, deadline }, Ties::After);
             }
             self.expect(self.len(), limits);
             return added;
@@ -139,18 +140,32 @@ impl Hash {
         }
     }
 
-    /// Sets or drops the deadline of a field that exists.
-    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
+    /// Gives a small hash room for deadlines, for good.
+    pub fn expect_deadlines(&mut self) {
         if let Form::Small { packed, timed: false } = &self.0 {
             let mut packed = packed.like();
             self.fields().for_each(|field| small::write(&mut packed, true, None, field));
             self.0 = Form::Small { packed, timed: true };
         }
+    }
+
+    /// Sets or drops the deadline of a field that exists.
+    pub fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
+        self.place_deadline(name, deadline, Ties::Before);
+    }
+
+    /// Sets a deadline while a hash is being loaded, which keeps fields in the order they come in.
+    pub fn restore_deadline(&mut self, name: &[u8], deadline: i64) {
+        self.place_deadline(name, Some(deadline), Ties::After);
+    }
+
+    fn place_deadline(&mut self, name: &[u8], deadline: Option<i64>, ties: Ties) {
+        self.expect_deadlines();
         match &mut self.0 {
             Form::Small { packed, .. } => {
                 let found = small::find(packed, true, name).expect("the field exists");
                 let (span, value) = (found.span, SmallVec::<[u8; 64]>::from_slice(found.field.value));
-                small::write_in_order(packed, Some(span), Field { name, value: &value, deadline });
+                small::write_in_order(packed, Some(span), Field { name, value: &value, deadline }, ties);
             }
             Form::Large(large) => large.set_deadline(name, deadline),
         }

@@ -14,6 +14,13 @@ pub struct Found<'a> {
     pub span: Range<usize>,
 }
 
+/// Where a field goes among those with the same deadline.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ties {
+    Before,
+    After,
+}
+
 #[inline]
 pub fn stride(timed: bool) -> usize {
     2 + usize::from(timed)
@@ -41,13 +48,13 @@ pub fn write(packed: &mut Packed, timed: bool, span: Option<Range<usize>>, field
 }
 
 /// Takes away the field at `span`, if any, and writes this one where its deadline puts it.
-pub fn write_in_order(packed: &mut Packed, span: Option<Range<usize>>, field: Field) {
+pub fn write_in_order(packed: &mut Packed, span: Option<Range<usize>>, field: Field, ties: Ties) {
     if let Some(span) = span {
         packed.splice(span, stride(true), &[]);
     }
     let mut offset = packed.end();
     if let Some(deadline) = field.deadline {
-        let mut elements = packed.iter();
+        let (mut elements, deadline) = (packed.iter(), deadline + i64::from(ties == Ties::After));
         offset = 0;
         while next_field(&mut elements, true)
             .and_then(|next| next.deadline)
