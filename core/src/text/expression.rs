@@ -28,10 +28,12 @@ type Result<T = ()> = std::result::Result<T, ExpressionError>;
 pub struct Expression(Regex);
 
 impl Expression {
-    pub fn new(pattern: &[u8], ignore_case: bool) -> Result<Self> {
+    /// `most_bytes` bounds its compiled form, and again the cache that searching builds.
+    pub fn new(pattern: &[u8], ignore_case: bool, most_bytes: usize) -> Result<Self> {
         let rewritten = Rewriter { rest: pattern, ..Rewriter::default() }.rewrite()?;
         let mut builder = RegexBuilder::new(&rewritten);
         builder.unicode(false).dot_matches_new_line(true).case_insensitive(ignore_case);
+        builder.size_limit(most_bytes).dfa_size_limit(most_bytes);
         // What is left to fail is the library's bound on size or nesting.
         builder.build().map(Self).map_err(|_| Invalid("Out of memory"))
     }
@@ -277,7 +279,7 @@ mod tests {
             ("^(?i:a|b){,2}c$", "ABc", "ABC"),
             (r"\<\Qa.\E+\x21", " a..!", "ba.!"),
         ] {
-            let expression = Expression::new(pattern.as_bytes(), false).unwrap();
+            let expression = Expression::new(pattern.as_bytes(), false, 1 << 20).unwrap();
             assert!(
                 expression.matches(matching.as_bytes()) && !expression.matches(other.as_bytes()),
                 "{pattern}"
@@ -297,7 +299,7 @@ mod tests {
             ("a{255}{255}{255}{255}", Invalid("Out of memory")),
             (&format!("{}{}", "(".repeat(1000), ")".repeat(1000)), Invalid("Out of memory")),
         ] {
-            assert_eq!(Expression::new(pattern.as_bytes(), false).err(), Some(error), "{pattern}");
+            assert_eq!(Expression::new(pattern.as_bytes(), false, 1 << 20).err(), Some(error), "{pattern}");
         }
     }
 }

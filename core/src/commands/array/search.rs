@@ -9,6 +9,8 @@ use crate::types::Array;
 
 const MOST_PREDICATES: usize = 250;
 const LONGEST_EXPRESSION: usize = 2048;
+/// The most that one command's expressions compile to. A short pattern can ask for millions of states.
+const EXPRESSION_BYTES: usize = 32 << 20;
 
 fn parse_limit(args: &mut Args) -> Result<usize> {
     let limit @ 1.. = args.integer()? else { return Err(Error::new("ERR LIMIT must be positive")) };
@@ -45,15 +47,22 @@ pub fn arscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     reply_found(range.walk(cx.read::<Array>(key)?).take(limit), true, reply)
 }
 
-/// Prepares a test from its pattern and whether to ignore case, which a later option may say.
-type Compiler = fn(&[u8], bool) -> Result<Test<'_>>;
+/// What a test depends on that is known only after the last argument.
+#[derive(Clone, Copy)]
+struct Options {
+    ignore_case: bool,
+    /// Its share of [`EXPRESSION_BYTES`].
+    most_bytes: usize,
+}
+
+type Compiler = fn(&[u8], Options) -> Result<Test<'_>>;
 type Test<'a> = Box<dyn FnMut(&[u8]) -> bool + 'a>;
 
-fn exact(wanted: &[u8], ignore_case: bool) -> Result<Test<'_>> {
+fn exact(wanted: &[u8], Options { ignore_case, .. }: Options) -> Result<Test<'_>> {
     Ok(Box::new(move |value| if ignore_case { value.eq_ignore_ascii_case(wanted) } else { value == wanted }))
 }
 
-fn substring(wanted: &[u8], ignore_case: bool) -> Result<Test<'_>> {
+fn substring(wanted: &[u8], Options { ignore_case, .. }: Options) -> Result<Test<'_>> {
     if !ignore_case {
         let finder = Finder::new(wanted);
         return Ok(Box::new(move |value| finder.find(value).is_some()));
@@ -66,16 +75,16 @@ fn substring(wanted: &[u8], ignore_case: bool) -> Result<Test<'_>> {
     }))
 }
 
-fn glob(pattern: &[u8], ignore_case: bool) -> Result<Test<'_>> {
+fn glob(pattern: &[u8], Options { ignore_case, .. }: Options) -> Result<Test<'_>> {
     let matches = if ignore_case { glob_matches_ignoring_case } else { glob_matches };
     Ok(Box::new(move |value| matches(pattern, value)))
 }
 
-fn expression(pattern: &[u8], ignore_case: bool) -> Result<Test<'_>> {
+fn expression(pattern: &[u8], options: Options) -> Result<Test<'_>> {
     if pattern.is_empty() {
         return Err(Error::new("ERR regular expression is empty"));
     }
-    match Expression::new(pattern, ignore_case) {
+    match Expression::new(pattern, options.ignore_case, options.most_bytes) {
         Ok(expression) => Ok(Box::new(move |value| expression.matches(value))),
         Err(ExpressionError::Invalid(reason)) => {
             Err(Error::from_text(format!("ERR invalid regular expression: {reason}")))
@@ -112,7 +121,8 @@ pub fn argrep(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     if predicates.is_empty() {
         return Err(Error::SYNTAX);
     }
-    let tests = predicates.into_iter().map(|(compile, pattern)| compile(pattern, ignore_case));
+    let options = Options { ignore_case, most_bytes: EXPRESSION_BYTES / predicates.len().max(4) };
+    let tests = predicates.into_iter().map(|(compile, pattern)| compile(pattern, options));
     let mut tests = tests.collect::<Result<Vec<_>>>()?;
     let Some(array) = cx.read::<Array>(key)? else { return reply.array(0) };
     let last = array.span() - 1;
