@@ -92,7 +92,8 @@ fn with_command<T>(stack: &mut Stack, work: impl FnOnce(&[&[u8]]) -> T) -> crate
         command.push(match stack.argument(slot) {
             Value::String(bytes) => bytes,
             Value::Number(number) => {
-                digits.extend_from_slice(FloatText::new(number).as_bytes());
+                // Adding zero turns -0, which is no integer to a command, into 0.
+                digits.extend_from_slice(FloatText::new(number + 0.0).as_bytes());
                 numbers.push((command.len(), digits.len()));
                 b""
             }

@@ -34,6 +34,7 @@ fn replies_become_lua_values_in_the_protocol_that_the_script_chose() {
         ("redis.setresp(3) or redis.call('GET', 'missing')", "nil"),
         ("redis.call('GET', 'missing')", "false"),
         ("redis.call('SET', 'n', 2^53 - 1).ok", "OK"),
+        ("redis.call('INCRBY', 'zero', -tonumber('0'))", "0"),
         ("redis.call('GET', 'n')", "9007199254740991"),
         ("redis.call('HSET', 'h', 'f', 0.1) + 1", "2"),
         ("redis.call('HGETALL', 'h')[2]", "0.1"),
