@@ -10,7 +10,7 @@ use kermes::engine::Engine;
 use kermes::operations::{Rates, Shutdown, save_if_due};
 use kermes::settings::{Id, Settings};
 use mio::net::{TcpListener, TcpStream};
-use mio::{Events, Interest, Poll, Token};
+use mio::{Events, Poll};
 use rustls::ServerConnection;
 use socket2::{SockRef, TcpKeepalive};
 
@@ -46,17 +46,16 @@ impl<'a> Acceptor<'a> {
     }
 
     /// Returns when the server has to stop. The listeners are closed by then.
-    pub fn run(&mut self, mut poll: Poll, mut listeners: Vec<Listener>) -> io::Result<Shutdown> {
-        for listener in &mut listeners {
-            poll.registry().register(listener.source(), Token(0), Interest::READABLE)?;
-        }
+    pub fn run(&mut self, mut poll: Poll) -> io::Result<Shutdown> {
         let (mut events, mut next_tick, mut failure) = (Events::with_capacity(16), Instant::now(), None);
         loop {
-            if let Some(shutdown) = *self.control.shutdown.lock() {
+            let shutdown = *self.control.shutdown.lock();
+if let Some(shutdown) = shutdown {
+self.control.listeners.lock().0.clear();
                 return Ok(shutdown);
             }
             let mut timeout = TICK;
-            for listener in &listeners {
+            for listener in &self.control.listeners.lock().0 {
                 match (0..AT_ONCE).try_for_each(|_| self.accept(listener)) {
                     Err(error) if error.kind() == ErrorKind::WouldBlock => {}
                     Ok(()) => timeout = Duration::ZERO,
@@ -88,13 +87,11 @@ impl<'a> Acceptor<'a> {
                 let address = format!("{}:0", path.0.display());
                 (Stream::Unix(listener.accept()?.0), [address.clone(), address], None)
             }
-            Listener::Tcp(tcp) | Listener::Tls(tcp) => {
+            Listener::Tcp(tcp) | Listener::Tls(tcp, _) => {
                 let (socket, addresses) = self.accept_tcp(tcp)?;
-                let tls = self.control.tls.lock().clone().filter(|_| matches!(listener, Listener::Tls(_)));
-                let stream = match tls.map(ServerConnection::new).transpose().map_err(io::Error::other)? {
-                    Some(tls) => Stream::Tls(socket, Box::new(tls)),
-                    None => Stream::Tcp(socket),
-                };
+                let stream = if let Listener::Tls(_, tls) = listener {
+    Stream::Tls(socket, ServerConnection::new(Arc::clone(tls)).map_err(io::Error::other)?.into())
+} else { Stream::Tcp(socket) };
                 (stream, addresses.map(|address| address.to_string()), Some(addresses[0].ip()))
             }
         };

@@ -6,20 +6,23 @@ use std::sync::Arc;
 use kermes::operations::{Host, Shutdown};
 use kermes::settings::{Id, Settings};
 use parking_lot::Mutex;
-use rustls::ServerConfig;
 
 use crate::inbox::Inbox;
-use crate::{logging, process, tls};
+use crate::listener::Listeners;
+use crate::{logging, process};
+
+const ADDRESSES: [Id; 3] = [Id::of("bind"), Id::of("port"), Id::of("tls-port")];
 
 pub struct Control {
     pub file: Option<PathBuf>,
     /// One for each event loop.
     pub inboxes: Vec<Arc<Inbox>>,
-    /// There is none without `tls-port`.
-    pub tls: Mutex<Option<Arc<ServerConfig>>>,
+    pub listeners: Mutex<Listeners>,
+    /// Of the thread that accepts connections.
+    pub registry: mio::Registry,
     /// The request to stop, once there is one.
     pub shutdown: Mutex<Option<Shutdown>>,
-    /// Wakes the thread that accepts connections.
+    /// Wakes that thread.
     pub waker: mio::Waker,
 }
 
@@ -32,7 +35,7 @@ impl Host for Control {
         self.inboxes.len()
     }
 
-    fn reconfigure(&self, proposed: &Settings, changed: &[Id]) -> Result<(), String> {
+    fn reconfigure(&self, current: &Settings, proposed: &Settings, changed: &[Id]) -> Result<(), String> {
         if changed.contains(&const { Id::of("maxclients") }) {
             let room = process::make_room_for_clients(proposed, self.threads());
             if room < proposed.maxclients() {
@@ -41,8 +44,16 @@ impl Host for Control {
                 ));
             }
         }
-        if changed.iter().any(|id| id.setting().name.starts_with("tls-")) && self.tls.lock().is_some() {
-            *self.tls.lock() = Some(tls::configuration(proposed)?);
+        let mut listeners = self.listeners.lock();
+        if ADDRESSES.iter().any(|&id| current.text(id) != proposed.text(id)) && self.shutdown.lock().is_none() {
+            let moved = listeners.open_ports(proposed);
+            if moved.is_err() && let Err(reason) = listeners.open_ports(current) {
+                tracing::error!("The earlier addresses are lost too: {reason}");
+            }
+            listeners.register(&self.registry).map_err(|error| error.to_string())?;
+            moved.map_err(|reason| format!("Unable to listen on this port: {reason}"))?;
+        } else if changed.iter().any(|id| id.setting().name.starts_with("tls-")) {
+            listeners.renew_tls(proposed)?;
         }
         logging::follow_level(proposed);
         Ok(())

@@ -150,8 +150,7 @@ impl EventLoop {
         }
         if mail.must_stop {
             self.is_stopping = true;
-            let indexes: Vec<_> = self.slots.iter().map(|(index, _)| index).collect();
-            indexes.into_iter().for_each(|index| self.enqueue(index));
+            (0..self.slots.capacity()).for_each(|index| self.enqueue(index));
         }
     }
 

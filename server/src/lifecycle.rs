@@ -8,12 +8,14 @@ use std::time::Duration;
 use std::{io, thread};
 
 use kermes::Store;
+use kermes::client::Client;
+use kermes::keyspace::Plan;
+use kermes::session::Worker;
 use kermes::engine::{Engine, Features};
 use kermes::operations::{Host, Shutdown};
 use kermes::settings::{Id, Settings};
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
-use rustls::ServerConfig;
 use sd_notify::NotifyState;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -21,8 +23,8 @@ use signal_hook::iterator::Signals;
 use crate::acceptor::Acceptor;
 use crate::control::Control;
 use crate::event_loop::EventLoop;
-use crate::listener::Listener;
-use crate::{listener, logging, metrics, process, tls};
+use crate::listener::Listeners;
+use crate::{listener, logging, metrics, process};
 
 pub fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     process::enter_directory(&settings)?;
@@ -46,9 +48,7 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
         tracing::warn!("The limit on open files lowers maxclients to {room}");
         settings.set("maxclients", room.to_string().as_bytes()).map_err(|error| error.to_string())?;
     }
-    let tls =
-        settings.is_on(const { Id::of("tls-port") }).then(|| tls::configuration(&settings)).transpose()?;
-    let listeners = Listener::open_all(&settings)?;
+    let listeners = Listeners::open(&settings)?;
     let metrics_listeners = listener::open_port(&settings, const { Id::of("metrics-port") })?;
     process::detach(&settings)?;
     let _pid_file = process::write_pid_file(&settings);
@@ -67,10 +67,8 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     for listener in metrics_listeners {
         metrics::serve(store.engine(), listener).map_err(|error| error.to_string())?;
     }
-    let shutdown = run(&store, listeners, file, tls, threads).map_err(|error| error.to_string())?;
-    // A script that cannot be stopped holds its keys for ever. The log has none of its writes.
-    let is_stuck = store.engine().features().contains(Features::BUSY);
-    let saved = if is_stuck { Ok(()) } else { shutdown.finish(store.engine()) };
+    let shutdown = run(&store, listeners, file, threads).map_err(|error| error.to_string())?;
+    let saved = if is_stuck(store.engine()) { Ok(()) } else { shutdown.finish(store.engine()) };
     store.close().and(saved).map_err(|error| error.to_string())?;
     tracing::info!("Kermes has stopped");
     Ok(())
@@ -78,9 +76,8 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
 
 fn run(
     store: &Store,
-    listeners: Vec<Listener>,
+    listeners: Listeners,
     file: Option<PathBuf>,
-    tls: Option<Arc<ServerConfig>>,
     threads: usize,
 ) -> io::Result<Shutdown> {
     let (engine, poll) = (store.engine(), Poll::new()?);
@@ -88,7 +85,8 @@ fn run(
     let control = Arc::new(Control {
         file,
         inboxes: loops.iter().map(EventLoop::inbox).collect(),
-        tls: Mutex::new(tls),
+        listeners: Mutex::new(listeners),
+registry: poll.registry().try_clone()?,
         shutdown: Mutex::default(),
         waker: Waker::new(poll.registry(), Token(1))?,
     });
@@ -107,9 +105,9 @@ fn run(
     drop(running);
     watch_signals(Arc::clone(engine), Arc::clone(&control))?;
 
-    listeners.iter().for_each(|listener| tracing::info!("Ready to accept connections {listener}"));
+    control.listeners.lock().register(poll.registry())?;
     process::tell_supervisor(&engine.settings, NotifyState::Ready);
-    let shutdown = Acceptor::new(engine, &control).run(poll, listeners)?;
+    let shutdown = Acceptor::new(engine, &control).run(poll)?;
 
     process::tell_supervisor(&engine.settings, NotifyState::Stopping);
     control.inboxes.iter().for_each(|inbox| inbox.post(|mail| mail.must_stop = true));
@@ -118,6 +116,17 @@ fn run(
         if hurries { 0 } else { engine.settings.number(const { Id::of("shutdown-timeout") }) as u64 };
     _ = all_ended.recv_timeout(Duration::from_secs(patience));
     Ok(shutdown)
+}
+
+/// Waits for a running script, unless it is busy: that one may hold its keys for ever, and the log has none of its writes.
+fn is_stuck(engine: &Arc<Engine>) -> bool {
+    let (mut worker, mut client) = (Worker::new(engine), Client::internal(engine));
+    while worker.transact(&mut client, Plan::GATE, |_| ()).is_none() {
+        if engine.features().intersects(Features::BUSY | Features::POISONED) {
+            return true;
+        }
+    }
+    false
 }
 
 /// As in Redis, SIGHUP is ignored.

@@ -4,44 +4,84 @@ use std::io::{self, ErrorKind};
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
+use std::os::fd::AsRawFd;
 use std::path::Path;
+use std::sync::Arc;
 use std::{fmt, fs};
 
 use kermes::settings::{Id, Settings};
-use mio::event::Source;
+use mio::unix::SourceFd;
+use mio::{Interest, Registry, Token};
+use rustls::ServerConfig;
 use mio::net::{TcpListener, UnixListener};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::process::Temporary;
+use crate::tls;
 
 pub enum Listener {
     Tcp(TcpListener),
-    Tls(TcpListener),
+    Tls(TcpListener, Arc<ServerConfig>),
     Unix(UnixListener, Temporary),
 }
 
-impl Listener {
-    pub fn open_all(settings: &Settings) -> Result<Vec<Self>, String> {
-        let sockets =
-            |port| Ok::<_, String>(open_port(settings, port)?.into_iter().map(TcpListener::from_std));
-        let mut listeners: Vec<_> = sockets(const { Id::of("port") })?.map(Self::Tcp).collect();
-        listeners.extend(sockets(const { Id::of("tls-port") })?.map(Self::Tls));
+/// Every socket on which clients are accepted.
+pub struct Listeners(pub Vec<Listener>);
+
+impl Listeners {
+    pub fn open(settings: &Settings) -> Result<Self, String> {
+        let mut listeners = Self(Vec::new());
+        listeners.open_ports(settings)?;
         if let Some(path) = settings.path(const { Id::of("unixsocket") }) {
             let socket = open_path(settings, &path)
                 .map_err(|error| format!("Failed opening Unix socket {}: {error}", path.display()))?;
-            listeners.push(Self::Unix(socket, Temporary(path)));
+            listeners.0.push(Listener::Unix(socket, Temporary(path)));
         }
-        if listeners.is_empty() {
+        if listeners.0.is_empty() {
             return Err("Configured to not listen anywhere".into());
         }
         Ok(listeners)
     }
 
-    pub fn source(&mut self) -> &mut dyn Source {
-        match self {
-            Self::Tcp(socket) | Self::Tls(socket) => socket,
-            Self::Unix(socket, _) => socket,
+    /// Replaces the TCP listeners. The old ones close first, since the new ones may want their addresses.
+    pub fn open_ports(&mut self, settings: &Settings) -> Result<(), String> {
+        let tls = settings.is_on(const { Id::of("tls-port") }).then(|| tls::configuration(settings)).transpose()?;
+        self.0.retain(|listener| matches!(listener, Listener::Unix(..)));
+        let sockets = |port| Ok::<_, String>(open_port(settings, port)?.into_iter().map(TcpListener::from_std));
+        self.0.extend(sockets(const { Id::of("port") })?.map(Listener::Tcp));
+        if let Some(tls) = tls {
+            self.0.extend(sockets(const { Id::of("tls-port") })?.map(|socket| Listener::Tls(socket, Arc::clone(&tls))));
         }
+        Ok(())
+    }
+
+    /// Reads the certificates again, for the connections to come.
+    pub fn renew_tls(&mut self, settings: &Settings) -> Result<(), String> {
+        if settings.is_on(const { Id::of("tls-port") }) {
+            let renewed = tls::configuration(settings)?;
+            for listener in &mut self.0 {
+                if let Listener::Tls(_, tls) = listener {
+                    *tls = Arc::clone(&renewed);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the acceptor woken by each listener that does not wake it yet.
+    pub fn register(&self, registry: &Registry) -> io::Result<()> {
+        for listener in &self.0 {
+            let descriptor = match listener {
+                Listener::Tcp(socket) | Listener::Tls(socket, _) => socket.as_raw_fd(),
+                Listener::Unix(socket, _) => socket.as_raw_fd(),
+            };
+            match registry.register(&mut SourceFd(&descriptor), Token(0), Interest::READABLE) {
+                Ok(()) => tracing::info!("Ready to accept connections {listener}"),
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -51,7 +91,7 @@ impl fmt::Display for Listener {
             |socket: &TcpListener| socket.local_addr().map(|address| address.to_string()).unwrap_or_default();
         match self {
             Self::Tcp(socket) => write!(out, "tcp {}", address(socket)),
-            Self::Tls(socket) => write!(out, "tls {}", address(socket)),
+            Self::Tls(socket, _) => write!(out, "tls {}", address(socket)),
             Self::Unix(_, path) => write!(out, "unix {}", path.0.display()),
         }
     }

@@ -32,13 +32,10 @@ pub fn serve(engine: &Arc<Engine>, listener: TcpListener) -> io::Result<()> {
     let engine = Arc::clone(engine);
     let work = move || {
         for socket in listener.incoming() {
-            match socket {
-                Ok(socket) => {
-                    _ = answer(&engine, socket)
-                        .inspect_err(|error| tracing::debug!("A scrape failed: {error}"))
-                }
-                // Most likely there is no free descriptor.
-                Err(_) => thread::sleep(Duration::from_millis(100)),
+            // Accepting fails at once for as long as there is no free descriptor.
+            let socket = socket.inspect_err(|_| thread::sleep(Duration::from_millis(100)));
+            if let Err(error) = socket.and_then(|socket| answer(&engine, socket)) {
+                tracing::debug!("A scrape failed: {error}");
             }
         }
     };

@@ -49,16 +49,15 @@ impl Stream {
             Self::Tls(socket, tls) => {
                 let (plain, cipher) = buffer.split_at_mut(buffer.len().midpoint(TLS_RECORD));
                 let mut received = received(socket.read(cipher), cipher.len());
-                let mut unfilled = &mut plain[..];
-                match decrypt(tls, &cipher[..received.length], &mut unfilled) {
+                let mut length = 0;
+match decrypt(tls, &cipher[..received.length], plain, &mut length) {
                     Ok(has_ended) => received.has_ended |= has_ended,
                     Err(error) => {
                         tracing::info!("Error on a TLS connection: {error}");
                         received.has_ended = true;
                     }
                 }
-                let unfilled = unfilled.len();
-                Received { length: plain.len() - unfilled, ..received }
+                Received { length, ..received }
             }
         }
     }
@@ -109,13 +108,14 @@ fn received(result: io::Result<usize>, room: usize) -> Received {
     }
 }
 
-/// Fills the head of `plain` and advances it. Gives whether the peer has closed.
-fn decrypt(tls: &mut ServerConnection, mut cipher: &[u8], plain: &mut &mut [u8]) -> io::Result<bool> {
+/// Fills `plain` as far as `length`, which it advances. Gives whether the peer has closed.
+fn decrypt(tls: &mut ServerConnection, mut cipher: &[u8], plain: &mut [u8], length: &mut usize) -> io::Result<bool> {
     while !cipher.is_empty() {
         tls.read_tls(&mut cipher)?;
         let state = tls.process_new_packets().map_err(io::Error::other)?;
-        let room = plain.split_off_mut(..state.plaintext_bytes_to_read()).ok_or(ErrorKind::InvalidData)?;
+        let room = plain[*length..].get_mut(..state.plaintext_bytes_to_read()).ok_or(ErrorKind::InvalidData)?;
         tls.reader().read_exact(room)?;
+*length += room.len();
         if state.peer_has_closed() {
             return Ok(true);
         }

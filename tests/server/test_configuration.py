@@ -46,6 +46,19 @@ def test_a_port_in_use_is_reported(kermes_server: Server) -> None:
     assert f"127.0.0.1:{port}" in refusal("--bind", "127.0.0.1", "--port", port, *MEMORY_ONLY)
 
 
+def test_the_port_moves_at_run_time_or_stays(kermes_server: Server) -> None:
+    with kermes_server.connect() as operator:
+        with socket.create_server(("127.0.0.1", free_port())) as obstacle:
+            port = obstacle.getsockname()[1]
+            assert "Unable to listen" in ask(operator, "CONFIG", "SET", "port", port)
+        with kermes_server.connect() as connection:
+            assert ask(connection, "CONFIG", "SET", "port", port) == "OK"
+        with Connection(port) as connection:
+            assert info(connection)["tcp_port"] == str(port)
+        with pytest.raises(ConnectionRefusedError):
+            kermes_server.connect()
+
+
 def test_a_rewritten_file_keeps_changes_across_a_restart(tmp_path: Path) -> None:
     file = tmp_path / "redis.conf"
     file.write_text("# Ours.\nhash-max-ziplist-entries 7\n")

@@ -2,7 +2,7 @@
 
 import http.client
 
-from tests.server.support import ask, clients, eventually, info, is_closed, wait_for_blocked
+from tests.server.support import ask, clients, info, is_closed, wait_for_blocked
 from tests.support.resp import plain
 from tests.support.servers import Server, free_port, start_kermes
 
@@ -58,6 +58,14 @@ def test_a_pause_holds_back_writes_until_it_ends(kermes_server: Server) -> None:
         assert ask(writer, "GET", "k") == "v"
 
 
+def test_a_pause_of_writes_lets_a_script_that_declares_none_run(kermes_server: Server) -> None:
+    with kermes_server.connect() as connection:
+        ask(connection, "CLIENT", "PAUSE", 600_000, "WRITE")
+        script = ("EVAL", "#!lua flags=no-writes\nreturn 7", 0)
+        assert ask(connection, *script) == 7
+        assert plain(connection.pipeline([("MULTI",), script, ("EXEC",)])[2]) == [7]
+
+
 def test_info_counts_what_happened(kermes_server: Server) -> None:
     with kermes_server.connect() as connection:
         commands = ["CONFIG RESETSTAT", "SET k v EX 99", "GET k", "GET none", "GET", "LPUSH k x"]
@@ -107,8 +115,7 @@ def test_passwords_are_shown_nowhere() -> None:
 def test_reset_ends_monitoring(kermes_server: Server) -> None:
     with kermes_server.connect() as monitor:
         ask(monitor, "MONITOR")
-        monitor.send("RESET")
-        eventually(lambda: plain(monitor.read()) == "RESET")
+        assert ask(monitor, "RESET") == "RESET"
         assert monitor.pipeline([("PING",), ("PING",)]) == [("+", b"PONG")] * 2
 
 

@@ -30,7 +30,7 @@ pub trait Host: Send + Sync {
     fn threads(&self) -> usize;
 
     /// Adopts the `changed` ones of the `proposed` settings, or says why it cannot.
-    fn reconfigure(&self, proposed: &Settings, changed: &[Id]) -> Result<(), String>;
+    fn reconfigure(&self, current: &Settings, proposed: &Settings, changed: &[Id]) -> Result<(), String>;
 
     /// Begins to stop, and returns.
     fn stop(&self, shutdown: Shutdown);

@@ -47,7 +47,8 @@ impl Monitors {
             line.extend(quoted(argument));
         }
         let limit = engine.settings.output_limit(ClientClass::Subscriber).hard;
-        for monitor in engine.operations.monitors.0.lock().iter() {
+        let is_leaving = |monitor: &Handle| command.name == "reset" && monitor.id == client.handle.id;
+        for monitor in engine.operations.monitors.0.lock().iter().filter(|monitor| !is_leaving(monitor)) {
             if monitor.mailbox.post(limit, |messages| _ = messages.status(&line)) {
                 monitor.mailbox.wake();
             }

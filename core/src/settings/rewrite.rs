@@ -35,7 +35,7 @@ impl Settings {
         for (index, (line, name)) in lines.iter().enumerate() {
             match Id::find(name).filter(|&id| self.is_set(id)) {
                 Some(id) if Some(index) > last_include && unwritten.remove(&id) => {
-                    self.write_directive(id, &mut new)
+                    self.write_directive(id, &mut new);
                 }
                 Some(_) => {}
                 None => new.extend([line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()),

@@ -62,8 +62,8 @@ pub(super) const TABLE: &[Setting] = &[
     switch("rdbcompression", true),
 
     // Listening.
-    text("bind", "127.0.0.1 -::1").list().fixed(),
-    integer("port", 6379, 0, 65_535).fixed(),
+    text("bind", "127.0.0.1 -::1").list(),
+    integer("port", 6379, 0, 65_535),
     text("unixsocket", "").fixed(),
     parsed("unixsocketperm", "0", lists::permissions).number(0).fixed(),
     integer("tcp-backlog", 511, 0, INT).fixed(),
@@ -93,7 +93,7 @@ pub(super) const TABLE: &[Setting] = &[
     choice("enable-module-command", 0, NO_YES_LOCAL).fixed(),
 
     // TLS.
-    integer("tls-port", 0, 0, 65_535).fixed(),
+    integer("tls-port", 0, 0, 65_535),
     text("tls-cert-file", ""),
     text("tls-key-file", ""),
     text("tls-ca-cert-file", ""),

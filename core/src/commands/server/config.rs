@@ -74,7 +74,7 @@ fn adopt(engine: &Engine, proposed: &Settings, changed: &[Id]) -> Result<(), Str
     {
         return Err("a store that was opened in memory only cannot start a log".into());
     }
-    engine.operations.host.get().map_or(Ok(()), |host| host.reconfigure(proposed, changed))
+    engine.operations.host.get().map_or(Ok(()), |host| host.reconfigure(&engine.settings, proposed, changed))
 }
 
 fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {

@@ -110,7 +110,7 @@ fn fixed_range(spans: &[&Span]) -> ([i64; 3], bool) {
     for span in spans {
         match span.find {
             Find::Range { first, last, step } if range[0] == 0 => {
-                range = [first.into(), last.into(), step.into()]
+                range = [first.into(), last.into(), step.into()];
             }
             Find::Range { first, last, step: 1 } if range[1] + 1 == first.into() => range[1] = last.into(),
             _ => misses_keys = true,
@@ -181,7 +181,7 @@ fn list(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
         let (filter, value) = (Keyword::new(args.bytes()?), args.bytes()?);
         match &*filter {
             b"pattern" => {
-                commands.retain(|command| glob_matches_ignoring_case(value, command.name.as_bytes()))
+                commands.retain(|command| glob_matches_ignoring_case(value, command.name.as_bytes()));
             }
             b"aclcat" => commands.retain(|command| {
                 command.categories().any(|name| value.eq_ignore_ascii_case(name.as_bytes()))
@@ -194,8 +194,10 @@ fn list(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.bulks(commands.iter().map(|command| command.name))
 }
 
+type Key<'a> = (&'a [u8], Access);
+
 /// The command that `arguments` spell, with its keys.
-fn keys_of<'a>(arguments: &[&'a [u8]]) -> Result<(&'static Command, Vec<(&'a [u8], Access)>)> {
+fn keys_of<'a>(arguments: &[&'a [u8]]) -> Result<(&'static Command, Vec<Key<'a>>)> {
     let command = resolve(arguments).map_err(|_| Error::new("ERR Invalid command specified"))?;
     if command.key_spec.spans.iter().flatten().all(|span| span.access & NOT_KEY != 0) {
         return Err(Error::new("ERR The command has no key arguments"));
