@@ -50,8 +50,8 @@ impl<'a> Acceptor<'a> {
         let (mut events, mut next_tick, mut failure) = (Events::with_capacity(16), Instant::now(), None);
         loop {
             let shutdown = *self.control.shutdown.lock();
-if let Some(shutdown) = shutdown {
-self.control.listeners.lock().0.clear();
+            if let Some(shutdown) = shutdown {
+                self.control.listeners.lock().0.clear();
                 return Ok(shutdown);
             }
             let mut timeout = TICK;
@@ -90,8 +90,13 @@ self.control.listeners.lock().0.clear();
             Listener::Tcp(tcp) | Listener::Tls(tcp, _) => {
                 let (socket, addresses) = self.accept_tcp(tcp)?;
                 let stream = if let Listener::Tls(_, tls) = listener {
-    Stream::Tls(socket, ServerConnection::new(Arc::clone(tls)).map_err(io::Error::other)?.into())
-} else { Stream::Tcp(socket) };
+                    Stream::Tls(
+                        socket,
+                        ServerConnection::new(Arc::clone(tls)).map_err(io::Error::other)?.into(),
+                    )
+                } else {
+                    Stream::Tcp(socket)
+                };
                 (stream, addresses.map(|address| address.to_string()), Some(addresses[0].ip()))
             }
         };

@@ -45,9 +45,12 @@ impl Host for Control {
             }
         }
         let mut listeners = self.listeners.lock();
-        if ADDRESSES.iter().any(|&id| current.text(id) != proposed.text(id)) && self.shutdown.lock().is_none() {
+        if ADDRESSES.iter().any(|&id| current.text(id) != proposed.text(id)) && self.shutdown.lock().is_none()
+        {
             let moved = listeners.open_ports(proposed);
-            if moved.is_err() && let Err(reason) = listeners.open_ports(current) {
+            if moved.is_err()
+                && let Err(reason) = listeners.open_ports(current)
+            {
                 tracing::error!("The earlier addresses are lost too: {reason}");
             }
             listeners.register(&self.registry).map_err(|error| error.to_string())?;

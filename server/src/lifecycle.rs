@@ -9,10 +9,10 @@ use std::{io, thread};
 
 use kermes::Store;
 use kermes::client::Client;
-use kermes::keyspace::Plan;
-use kermes::session::Worker;
 use kermes::engine::{Engine, Features};
+use kermes::keyspace::Plan;
 use kermes::operations::{Host, Shutdown};
+use kermes::session::Worker;
 use kermes::settings::{Id, Settings};
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
@@ -74,19 +74,14 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     Ok(())
 }
 
-fn run(
-    store: &Store,
-    listeners: Listeners,
-    file: Option<PathBuf>,
-    threads: usize,
-) -> io::Result<Shutdown> {
+fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usize) -> io::Result<Shutdown> {
     let (engine, poll) = (store.engine(), Poll::new()?);
     let loops = (0..threads).map(|_| EventLoop::new(engine)).collect::<io::Result<Vec<_>>>()?;
     let control = Arc::new(Control {
         file,
         inboxes: loops.iter().map(EventLoop::inbox).collect(),
         listeners: Mutex::new(listeners),
-registry: poll.registry().try_clone()?,
+        registry: poll.registry().try_clone()?,
         shutdown: Mutex::default(),
         waker: Waker::new(poll.registry(), Token(1))?,
     });

@@ -2,18 +2,18 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{self, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, fs};
 
 use kermes::settings::{Id, Settings};
+use mio::net::{TcpListener, UnixListener};
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
 use rustls::ServerConfig;
-use mio::net::{TcpListener, UnixListener};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::process::Temporary;
@@ -45,12 +45,16 @@ impl Listeners {
 
     /// Replaces the TCP listeners. The old ones close first, since the new ones may want their addresses.
     pub fn open_ports(&mut self, settings: &Settings) -> Result<(), String> {
-        let tls = settings.is_on(const { Id::of("tls-port") }).then(|| tls::configuration(settings)).transpose()?;
+        let tls =
+            settings.is_on(const { Id::of("tls-port") }).then(|| tls::configuration(settings)).transpose()?;
         self.0.retain(|listener| matches!(listener, Listener::Unix(..)));
-        let sockets = |port| Ok::<_, String>(open_port(settings, port)?.into_iter().map(TcpListener::from_std));
+        let sockets =
+            |port| Ok::<_, String>(open_port(settings, port)?.into_iter().map(TcpListener::from_std));
         self.0.extend(sockets(const { Id::of("port") })?.map(Listener::Tcp));
         if let Some(tls) = tls {
-            self.0.extend(sockets(const { Id::of("tls-port") })?.map(|socket| Listener::Tls(socket, Arc::clone(&tls))));
+            self.0.extend(
+                sockets(const { Id::of("tls-port") })?.map(|socket| Listener::Tls(socket, Arc::clone(&tls))),
+            );
         }
         Ok(())
     }

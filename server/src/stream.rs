@@ -50,7 +50,7 @@ impl Stream {
                 let (plain, cipher) = buffer.split_at_mut(buffer.len().midpoint(TLS_RECORD));
                 let mut received = received(socket.read(cipher), cipher.len());
                 let mut length = 0;
-match decrypt(tls, &cipher[..received.length], plain, &mut length) {
+                match decrypt(tls, &cipher[..received.length], plain, &mut length) {
                     Ok(has_ended) => received.has_ended |= has_ended,
                     Err(error) => {
                         tracing::info!("Error on a TLS connection: {error}");
@@ -109,13 +109,19 @@ fn received(result: io::Result<usize>, room: usize) -> Received {
 }
 
 /// Fills `plain` as far as `length`, which it advances. Gives whether the peer has closed.
-fn decrypt(tls: &mut ServerConnection, mut cipher: &[u8], plain: &mut [u8], length: &mut usize) -> io::Result<bool> {
+fn decrypt(
+    tls: &mut ServerConnection,
+    mut cipher: &[u8],
+    plain: &mut [u8],
+    length: &mut usize,
+) -> io::Result<bool> {
     while !cipher.is_empty() {
         tls.read_tls(&mut cipher)?;
         let state = tls.process_new_packets().map_err(io::Error::other)?;
-        let room = plain[*length..].get_mut(..state.plaintext_bytes_to_read()).ok_or(ErrorKind::InvalidData)?;
+        let room =
+            plain[*length..].get_mut(..state.plaintext_bytes_to_read()).ok_or(ErrorKind::InvalidData)?;
         tls.reader().read_exact(room)?;
-*length += room.len();
+        *length += room.len();
         if state.peer_has_closed() {
             return Ok(true);
         }
