@@ -42,7 +42,9 @@ def test_redis_py(kermes_server: Server, protocol: int) -> None:
             client.lpush("n", "x")
 
 
-@pytest.mark.parametrize("name", ["ioredis.cjs", "node-redis.cjs", "bullmq.cjs", "phpredis.php", "predis.php"])
+@pytest.mark.parametrize(
+    "name", ["ioredis.cjs", "node-redis.cjs", "bullmq.cjs", "phpredis.php", "predis.php"]
+)
 def test_a_scripted_client(kermes_server: Server, name: str) -> None:
     interpreter = "php" if name.endswith(".php") else "node"
     assert run(interpreter, PROGRAMS / name, kermes_server.port) == "done\n"
