@@ -1,7 +1,7 @@
-"""Stock clients work unchanged. Each program in `programs` takes a port, checks its replies and prints `done`.
+"""Stock clients work unchanged. Each file in `programs` takes a port, checks its replies and prints `done`.
 
-They need `redis-cli`, `redis-benchmark`, a C compiler with hiredis, PHP with phpredis and Predis, Cargo, and Node
-with `npm install` run in `programs`, or its packages on `NODE_PATH`.
+They need `redis-cli`, `redis-benchmark`, a C compiler with hiredis, PHP with phpredis and Predis, Cargo, and
+Node with `npm install` run in `programs`, or its packages on `NODE_PATH`.
 """
 
 import subprocess

@@ -20,8 +20,9 @@ use crate::statistics::Counter;
 /// Where no output limit is set, commands wait while this many bytes are unsent.
 const BACKLOG: usize = 32 << 20;
 
-/// The limit on waiting input for a client that has not authenticated.
+/// The limits for a client that has not authenticated.
 const STRANGER_INPUT: usize = 1 << 20;
+const STRANGER_BACKLOG: usize = 1 << 10;
 
 /// What a connection needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,7 +224,11 @@ impl Connection {
     }
 
     fn is_backlogged(&self, client: &Client) -> bool {
-        self.output.len() >= BACKLOG && output_limit(client).hard == 0
+        match self.output.len() {
+ ..STRANGER_BACKLOG => false,
+ _ if client.modes.contains(Modes::UNAUTHENTICATED) => true,
+ unsent => unsent >= BACKLOG && output_limit(client).hard == 0,
+}
     }
 
     /// Ends the client's wait and subscriptions now, though its replies may take a while to drain.

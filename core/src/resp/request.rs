@@ -4,6 +4,8 @@
 //! the input. Everything else goes to a [`Scanner`], which remembers how far it has checked, so that a request that
 //! arrives in pieces is read in linear time. Neither allocates for a length that is only announced.
 
+use std::borrow::Cow;
+
 use crate::Error;
 use crate::text::{parse_integer, split_arguments};
 
@@ -74,9 +76,9 @@ pub enum Request<'a> {
 }
 
 impl Request<'_> {
-    pub fn arguments(&self) -> Vec<&[u8]> {
+    pub fn arguments(&self) -> Cow<'_, [&[u8]]> {
         match self {
-            Self::Array(arguments) => arguments.clone(),
+            Self::Array(arguments) => Cow::Borrowed(arguments),
             Self::Inline(words) => words.iter().map(Vec::as_slice).collect(),
         }
     }
@@ -208,7 +210,7 @@ mod tests {
             if let Some((request, length)) =
                 scanner.scan(&input[..end], limits).map_err(|error| error.to_string())?
             {
-                return Ok(Some((request.arguments().into_iter().map(Vec::from).collect(), length)));
+                return Ok(Some((request.arguments().iter().copied().map(Vec::from).collect(), length)));
             }
         }
         Ok(None)

@@ -22,7 +22,7 @@ const UNSUPPORTED: &str = "Kermes supports only the default value";
 #[rustfmt::skip]
 pub(super) const TABLE: &[Setting] = &[
     // Data.
-    integer("databases", 16, 1, INT).fixed(),
+    integer("databases", 16, 1, 1 << 16).fixed(),
     integer("hash-max-listpack-entries", 512, 0, LONG).alias("hash-max-ziplist-entries"),
     size("hash-max-listpack-value", 64, 0, LONG).alias("hash-max-ziplist-value"),
     integer("set-max-intset-entries", 512, 0, LONG),
@@ -58,8 +58,6 @@ pub(super) const TABLE: &[Setting] = &[
     switch("aof-load-truncated", true),
     integer("auto-aof-rewrite-percentage", 100, 0, INT),
     size("auto-aof-rewrite-min-size", 64 * MB, 0, LONG),
-    switch("stop-writes-on-bgsave-error", true),
-    switch("rdbcompression", true),
 
     // Listening.
     text("bind", "127.0.0.1 -::1").list(),
@@ -233,9 +231,11 @@ pub(super) const TABLE: &[Setting] = &[
     text("proc-title-template", "{title} {listen-addr} {server-mode}"),
     switch("rdb-save-incremental-fsync", true),
     switch("rdbchecksum", true).fixed(),
+    switch("rdbcompression", true),
     choice("sanitize-dump-payload", 0, &["no", "yes", "clients"]),
     text("server-cpulist", "").alias("server_cpulist").fixed(),
     switch("set-proc-title", true).fixed(),
+    switch("stop-writes-on-bgsave-error", true),
     choice("syslog-facility", 1, FACILITIES).fixed(),
     text("syslog-ident", "redis").fixed(),
     text("tls-dh-params-file", ""),
