@@ -57,7 +57,7 @@ bitflags::bitflags! {
         /// Those that `CLIENT` sets and `RESET` clears.
         const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits();
         /// Those under which every command goes through admission.
-        const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits();
+        const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits();
     }
 }
 

@@ -31,11 +31,20 @@ impl<'a> Context<'a> {
         OpenKey::new(self.locked.place(database, key), &mut self.changes)
     }
 
+    /// Whether opening a key counts as a use of it, which `CLIENT NO-TOUCH` switches off.
+    #[inline]
+    fn touches(&self) -> bool {
+        !self.client.modes.contains(crate::client::Modes::NO_TOUCH)
+    }
+
     /// Opens a key of any type for writing.
     #[inline]
     pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
+        let touches = self.touches();
         let key = self.open_in(self.client.database, name);
-        key.place.touch(true);
+        if touches {
+            key.place.touch(true);
+        }
         key
     }
 
@@ -55,8 +64,11 @@ impl<'a> Context<'a> {
     /// Opens a key of any type for reading.
     #[inline]
     pub fn look_up<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
+        let touches = self.touches();
         let key = self.peek(name);
-        key.place.touch(false);
+        if touches {
+            key.place.touch(false);
+        }
         key
     }
 

@@ -47,10 +47,16 @@ impl Pause {
     }
 
     /// How much longer `command` has to wait, if it has to.
-    pub fn holds_back(client: &Client, command: &Command) -> Option<Duration> {
+    pub fn holds_back(client: &Client, command: &Command, arguments: &[&[u8]]) -> Option<Duration> {
         let (scope, left) = Self::current(client.engine())?;
-        let flags = if command.is(RUNS_QUEUE) { client.queue.flags } else { command.flags };
-        let is_held = scope == Scope::All || flags & (WRITE | MAY_REPLICATE) != 0;
+        let writes = |command: &Command, arguments: &[&[u8]]| {
+            command.is(WRITE | MAY_REPLICATE)
+                && !client.engine().scripts.declares_no_writes(command, arguments)
+        };
+        let mut is_held = scope == Scope::All || writes(command, arguments);
+        if command.is(RUNS_QUEUE) {
+            client.queue.for_each(|command, arguments| is_held |= writes(command, arguments));
+        }
         (is_held && !client.modes.contains(Modes::REPLAYING)).then_some(left)
     }
 }

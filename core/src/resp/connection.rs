@@ -225,10 +225,10 @@ impl Connection {
 
     fn is_backlogged(&self, client: &Client) -> bool {
         match self.output.len() {
- ..STRANGER_BACKLOG => false,
- _ if client.modes.contains(Modes::UNAUTHENTICATED) => true,
- unsent => unsent >= BACKLOG && output_limit(client).hard == 0,
-}
+            ..STRANGER_BACKLOG => false,
+            _ if client.modes.contains(Modes::UNAUTHENTICATED) => true,
+            unsent => unsent >= BACKLOG && output_limit(client).hard == 0,
+        }
     }
 
     /// Ends the client's wait and subscriptions now, though its replies may take a while to drain.

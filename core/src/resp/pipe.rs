@@ -100,4 +100,14 @@ mod tests {
         assert!(talk(&mut pipe, "HELLO 3\n").0.starts_with("%7\r\n"));
         assert_eq!(talk(&mut pipe, "CLIENT GETNAME\nRESET\nCLIENT GETNAME\n").0, "_\r\n+RESET\r\n$-1\r\n");
     }
+
+    #[test]
+    fn a_client_that_does_not_touch_leaves_keys_idle() {
+        let store = Store::new();
+        let mut pipe = Pipe::new(store.session());
+        talk(&mut pipe, "SET k v\nCLIENT NO-TOUCH ON\n");
+        store.advance_clock(std::time::Duration::from_secs(1000));
+        assert!(talk(&mut pipe, "GET k\nAPPEND k w\nOBJECT IDLETIME k\n").0.contains(":2\r\n:100"));
+        assert!(talk(&mut pipe, "TOUCH k\nOBJECT IDLETIME k\n").0.len() == ":1\r\n:0\r\n".len());
+    }
 }

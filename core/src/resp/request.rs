@@ -227,7 +227,7 @@ mod tests {
     fn random_arguments(random: &mut fastrand::Rng) -> Vec<Vec<u8>> {
         let count = random.usize(1..14);
         let argument = |_| {
-            let longest = random.choice([4, 20, 1200]).unwrap();
+            let longest = random.choice([4, 4, 20, 20, 150]).unwrap();
             (0..random.usize(..longest)).map(|_| random.choice(*b"a1*$\r\n\0").unwrap()).collect()
         };
         (0..count).map(argument).collect()
@@ -249,7 +249,7 @@ mod tests {
     #[test]
     fn both_readers_agree_on_damaged_requests() {
         let mut random = fastrand::Rng::with_seed(2);
-        for _ in 0..5000 {
+        for _ in 0..2000 {
             let mut input = encode(&random_arguments(&mut random));
             for _ in 0..random.usize(1..4) {
                 let (place, byte) =

@@ -30,7 +30,7 @@ use parking_lot::Mutex;
 use run::Run;
 pub use slow::{Kind, Slow, SlowScript};
 
-use crate::commands::Args;
+use crate::commands::{Args, Command};
 use crate::context::Context;
 use crate::reply::{Encoding, Protocol, Reply};
 use crate::{Error, Result};
@@ -130,6 +130,23 @@ impl Scripts {
     pub fn load_libraries(&self, sources: &[&[u8]], policy: Policy, trusted: bool) -> Result<Vec<String>> {
         let time_limit = (!trusted).then_some(LOAD_TIME_LIMIT);
         self.with_libraries(|libraries| libraries.get_or_insert_default().load(sources, policy, time_limit))
+    }
+
+    /// Whether `arguments` call a script or function that has the flag `no-writes`. False while another one runs.
+    pub fn declares_no_writes(&self, command: &Command, arguments: &[&[u8]]) -> bool {
+        let flags = || match (command.name, *arguments.get(1)?) {
+            ("eval", source) => shebang::of_script(source).ok()?.0,
+            ("evalsha", digest) => {
+                let interpreters = self.interpreters.try_lock()?;
+                let cache = interpreters.cache.as_ref()?;
+                cache.flags(cache.find(&Digest::parse(digest)?)?)
+            }
+            ("fcall", name) => {
+                Some(self.interpreters.try_lock()?.libraries.as_mut()?.find(name)?.function.flags)
+            }
+            _ => None,
+        };
+        flags().is_some_and(|flags| flags.contains(shebang::Flags::NO_WRITES))
     }
 
     /// Runs the script that `choose` picks from the cache.

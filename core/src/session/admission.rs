@@ -16,8 +16,8 @@ use crate::{Error, Result};
 
 pub enum Verdict {
     Run,
-    /// Under its locks, and shown to the monitors.
-    RunMonitored,
+    /// Under its locks, where monitors see the true order and the context honours `NO_TOUCH`.
+    RunLocked,
     Answered(Outcome),
 }
 
@@ -63,7 +63,7 @@ pub fn admit(
     if client.modes.contains(Modes::MONITOR) && command.is(READ_ONLY | WRITE | MAY_REPLICATE) {
         return Err(Error::new("ERR Replica can't interact with the keyspace"));
     }
-    if let Some(left) = Pause::holds_back(client, command) {
+    if let Some(left) = Pause::holds_back(client, command, arguments) {
         // An event loop has other clients to serve, and tries again by itself.
         if client.handle.profile.origin.get().is_none() {
             std::thread::sleep(left.min(worker.patience));
@@ -76,7 +76,8 @@ pub fn admit(
         reply.status("QUEUED")?;
         return Ok(Verdict::Answered(Outcome::Done));
     }
-    Ok(if features.contains(Features::MONITORED) { Verdict::RunMonitored } else { Verdict::Run })
+    let needs_locks = features.contains(Features::MONITORED) || client.modes.contains(Modes::NO_TOUCH);
+    Ok(if needs_locks { Verdict::RunLocked } else { Verdict::Run })
 }
 
 /// A refusal spoils an open transaction, and ends it if it is `EXEC` that is refused.

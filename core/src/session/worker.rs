@@ -123,18 +123,18 @@ impl Worker {
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
-        let mut is_monitored = false;
+        let mut needs_locks = false;
         let needs_room = self.engine.features().contains(Features::LIMITED) && command.is(NEEDS_ROOM);
         if self.is_guarded(client) | needs_room | !command.takes(arguments.len()) {
             match admission::admit(self, client, command, arguments, reply) {
                 Ok(Verdict::Run) => {}
-                Ok(Verdict::RunMonitored) => is_monitored = true,
+                Ok(Verdict::RunLocked) => needs_locks = true,
                 Ok(Verdict::Answered(outcome)) => return outcome,
                 Err(error) => return self.refuse(client, Some(command), &error, reply),
             }
         }
         if !matches!(command.lock_free, LockFree::Never)
-            && !is_monitored
+            && !needs_locks
             && self.read_without_lock(client, command, arguments, reply)
         {
             return Outcome::Done;
@@ -153,6 +153,7 @@ impl Worker {
             cx.locked.release();
             plan.gate = true;
         }
+        let is_monitored = needs_locks && engine.features().contains(Features::MONITORED);
         // `EXEC` is shown after its commands, and a script before its own.
         if is_monitored && !command.is(RUNS_QUEUE) {
             Monitors::show(cx.client, false, command, arguments);

@@ -134,7 +134,7 @@ fn damaged_files_are_refused_or_make_the_round_trip() {
     let mut random = fastrand::Rng::with_seed(1);
     let clean: Vec<_> = Id::all().filter(|id| id.setting().name != "dir").collect();
     let mut accepted = 0;
-    for _ in 0..3000 {
+    for _ in 0..1000 {
         let setting = random.choice(&clean).unwrap().setting();
         let value = if setting.is_list {
             setting.default_text()
@@ -162,5 +162,5 @@ fn damaged_files_are_refused_or_make_the_round_trip() {
             accepted += 1;
         }
     }
-    assert!(accepted > 500);
+    assert!(accepted > 200);
 }

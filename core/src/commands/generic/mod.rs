@@ -64,7 +64,12 @@ fn exists(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn touch(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    count(cx, args, reply, |cx, name| cx.view(name).is_some())
+    // It touches its keys even after `CLIENT NO-TOUCH`.
+    let modes = cx.client.modes;
+    cx.client.modes.remove(crate::client::Modes::NO_TOUCH);
+    let result = count(cx, args, reply, |cx, name| cx.view(name).is_some());
+    cx.client.modes = modes;
+    result
 }
 
 fn kind(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
