@@ -2,6 +2,8 @@
 //!
 //! Whole bodies are converted in fixed blocks with no branches, which the compiler turns into vector instructions.
 
+use multiversion::multiversion;
+
 use super::REGISTERS;
 
 pub const BYTES: usize = REGISTERS / 4 * 3;
@@ -21,38 +23,25 @@ pub fn raise(body: &mut [u8], register: usize, level: u8) -> bool {
     old < level
 }
 
-/// Calls `visit` with the number of a block's first register, and the block at a byte a register.
-#[inline]
-pub fn for_each_block(body: &[u8], mut visit: impl FnMut(usize, &[u8; BLOCK_REGISTERS])) {
-    // The padding lets every group of six bytes be read as one word.
-    let (mut padded, mut block) = ([0; BLOCK_BYTES + 2], [0; BLOCK_REGISTERS]);
-    for (number, bytes) in body.as_chunks::<BLOCK_BYTES>().0.iter().enumerate() {
-        padded[..BLOCK_BYTES].copy_from_slice(bytes);
-        for (group, levels) in block.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-            levels.copy_from_slice(&padded[group * 6..][..8]);
-            *levels = widen(u64::from_le_bytes(*levels)).to_le_bytes();
+/// Raises `registers`, which take a byte each, to the levels in `body`.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn merge(body: &[u8], registers: &mut [u8; REGISTERS]) {
+    let blocks = registers.as_chunks_mut::<BLOCK_REGISTERS>().0;
+    for (registers, bytes) in blocks.iter_mut().zip(body.as_chunks::<BLOCK_BYTES>().0) {
+        // Unpacking and comparing vectorize as two loops, but not as one.
+        let mut levels = [0; BLOCK_REGISTERS];
+        for (group, &[first, second, third]) in levels.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
+            *group = [first & 63, (first >> 6 | second << 2) & 63, (second >> 4 | third << 4) & 63, third >> 2];
         }
-        visit(number * BLOCK_REGISTERS, &block);
+        for (register, level) in registers.iter_mut().zip(levels) {
+            *register = (*register).max(level);
+        }
     }
 }
 
+#[multiversion(targets("x86_64+avx2"))]
 pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
-    for (bytes, levels) in body.as_chunks_mut::<6>().0.iter_mut().zip(registers.as_chunks().0) {
-        bytes.copy_from_slice(&narrow(u64::from_le_bytes(*levels)).to_le_bytes()[..6]);
+    for (bytes, &[first, second, third, fourth]) in body.as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0) {
+        *bytes = [first | second << 6, second >> 2 | third << 4, third >> 4 | fourth << 2];
     }
-}
-
-/// Eight registers are moved apart in halves, then quarters, then singly: the bits that stay, how many they are
-/// in each piece, and how far the others move.
-const STAGES: [(u64, u32, u32); 3] =
-    [(0x0000_0000_00ff_ffff, 24, 8), (0x0000_0fff_0000_0fff, 12, 4), (0x003f_003f_003f_003f, 6, 2)];
-
-#[inline]
-fn widen(word: u64) -> u64 {
-    STAGES.iter().fold(word, |word, (stay, width, distance)| word & stay | (word & stay << width) << distance)
-}
-
-#[inline]
-fn narrow(word: u64) -> u64 {
-    STAGES.iter().rfold(word, |word, (stay, width, distance)| word & stay | word >> distance & stay << width)
 }

@@ -1,45 +1,47 @@
 //! The improved raw estimator of Otmar Ertl, "New cardinality estimation algorithms for `HyperLogLog` sketches"
 //! (2017), algorithm 6. It needs only the number of registers at each level.
 
+use multiversion::multiversion;
+
 use super::{INDEX_BITS, REGISTERS};
 
 /// The level of a hash with no set bit left.
 const SATURATED: usize = 65 - INDEX_BITS as usize;
-/// Neighbouring registers often have one level, and a single counter would make each wait for the one before.
-const LANES: usize = 8;
 
-pub struct Histogram([[u32; 64]; LANES]);
+/// The number of registers at each level.
+pub struct Histogram([u32; 64]);
 
 impl Default for Histogram {
     fn default() -> Self {
-        Self([[0; 64]; LANES])
+        Self([0; 64])
     }
+}
+
+/// Levels lie close together, so a vector pass for each beats one increment for each register.
+#[multiversion(targets("x86_64+avx2"))]
+pub fn histogram_of(registers: &[u8; REGISTERS]) -> Histogram {
+    let mut histogram = Histogram::default();
+    for block in registers.as_chunks::<2048>().0 {
+        let (lowest, highest) = block.iter().fold((u8::MAX, 0), |(low, high), &level| (level.min(low), level.max(high)));
+        for level in lowest..=highest {
+            // A run this short can be counted in a byte.
+            let count_in = |run: &[u8; 128]| u32::from(run.iter().map(|&other| u8::from(other == level)).sum::<u8>());
+            histogram.add(level, block.as_chunks().0.iter().map(count_in).sum());
+        }
+    }
+    histogram
 }
 
 impl Histogram {
     #[inline]
-    pub fn add(&mut self, level: u8, registers: usize) {
-        self.0[0][usize::from(level & 63)] += registers as u32;
-    }
-
-    /// Takes a multiple of eight registers.
-    #[inline]
-    pub fn add_all(&mut self, levels: &[u8]) {
-        for group in levels.as_chunks::<LANES>().0 {
-            if *group == [0; LANES] {
-                self.add(0, LANES);
-                continue;
-            }
-            for (lane, level) in self.0.iter_mut().zip(group) {
-                lane[usize::from(level & 63)] += 1;
-            }
-        }
+    pub fn add(&mut self, level: u8, registers: u32) {
+        self.0[usize::from(level & 63)] += registers;
     }
 
     pub fn estimate(&self) -> u64 {
         const ALPHA: f64 = 0.5 / std::f64::consts::LN_2;
         let registers = REGISTERS as f64;
-        let at = |level: usize| f64::from(self.0.iter().map(|lane| lane[level]).sum::<u32>());
+        let at = |level: usize| f64::from(self.0[level]);
         let saturated = registers * tau(1.0 - at(SATURATED) / registers);
         let raised = (1..SATURATED).rfold(saturated, |sum, level| f64::midpoint(sum, at(level)));
         let estimate =

@@ -13,7 +13,7 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-use self::estimate::Histogram;
+use self::estimate::{Histogram, histogram_of};
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -65,14 +65,12 @@ impl<'a> HyperLogLog<'a> {
 
     /// Estimates the count afresh.
     pub fn count(self) -> Result<u64> {
-        let mut histogram = Histogram::default();
         if self.is_dense() {
-            dense::for_each_block(&self.0[HEADER..], |_, block| histogram.add_all(block));
-        } else {
-            sparse::for_each_run(&self.0[HEADER..], |registers, value| {
-                histogram.add(value, registers.len());
-            })?;
+            let mut union = Union::default();
+            return union.include(self).map(|()| union.count());
         }
+        let mut histogram = Histogram::default();
+        sparse::for_each_run(&self.0[HEADER..], |registers, level| { histogram.add(level, registers.len() as u32); })?;
         Ok(histogram.estimate())
     }
 }
@@ -132,11 +130,7 @@ impl Union {
         let body = &part.0[HEADER..];
         if part.is_dense() {
             self.has_dense_part = true;
-            dense::for_each_block(body, |first, block| {
-                for (register, level) in self.registers[first..][..block.len()].iter_mut().zip(block) {
-                    *register = (*register).max(*level);
-                }
-            });
+            dense::merge(body, &mut self.registers);
             return Ok(());
         }
         sparse::for_each_run(body, |registers, level| {
@@ -149,9 +143,7 @@ impl Union {
     }
 
     pub fn count(&self) -> u64 {
-        let mut histogram = Histogram::default();
-        histogram.add_all(&self.registers);
-        histogram.estimate()
+        histogram_of(&self.registers).estimate()
     }
 
     /// Raises the registers of `value`, which is [`EMPTY`] or one of the parts, to the union's.

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use super::algebra::{self, Aggregate, Operand, Source};
 use super::{Direction, Entry, LexBound, ScoreBound, SortedSet};
 use crate::types::{Collection, PackedLimits};
 
@@ -174,5 +175,38 @@ fn a_member_of_sixteen_bytes_costs_under_forty_seven_in_any_order_and_removal_fr
             set.remove(format!("{number:016}").as_bytes());
         }
         assert!(set.heap_bytes() < 110 * set.len(), "{}", set.heap_bytes() / set.len());
+    }
+}
+
+#[test]
+fn set_algebra_matches_scoring_each_member_by_hand() {
+    let mut rng = Rng::with_seed(11);
+    for round in 0..40 {
+        let mut sets = vec![SortedSet::default(); 1 + round % 8];
+        for (index, set) in sets.iter_mut().enumerate() {
+            for _ in 0..if index == 0 || round % 3 == 0 { 400 } else { rng.usize(..20) } {
+                set.insert(&[rng.u8(..)], rng.i8(..).into(), LIMITS);
+            }
+        }
+        let mut operands: Vec<_> = sets.iter().map(|set| Operand::new(Source::Sorted(set))).collect();
+        operands[0].weight = 3.0;
+        let [mut sums, mut lowest, mut only_first] = [(); 3].map(|()| Model::default());
+        for member in (0..=u8::MAX).map(|byte| vec![byte]) {
+            let weighted = sets.iter().zip(&operands).filter_map(|(set, operand)| Some(set.score(&member)? * operand.weight));
+            let scores: Vec<_> = weighted.collect();
+            if !scores.is_empty() {
+                sums.0.insert(member.clone(), scores.iter().sum());
+            }
+            if scores.len() == sets.len() {
+                lowest.0.insert(member.clone(), scores.iter().copied().fold(f64::INFINITY, f64::min));
+            }
+            if let (Some(score), 1) = (sets[0].score(&member), scores.len()) {
+                only_first.0.insert(member, score);
+            }
+        }
+        assert_eq!(algebra::union(&operands, Aggregate::Sum), sums.sorted());
+        assert_eq!(algebra::intersection(&operands, Aggregate::Min), lowest.sorted());
+        assert_eq!(algebra::intersection_len(&operands, 50), lowest.0.len().min(50));
+        assert_eq!(algebra::difference(&operands), only_first.sorted());
     }
 }
