@@ -31,7 +31,8 @@ pub fn merge(body: &[u8], registers: &mut [u8; REGISTERS]) {
         // Unpacking and comparing vectorize as two loops, but not as one.
         let mut levels = [0; BLOCK_REGISTERS];
         for (group, &[first, second, third]) in levels.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
-            *group = [first & 63, (first >> 6 | second << 2) & 63, (second >> 4 | third << 4) & 63, third >> 2];
+            *group =
+                [first & 63, (first >> 6 | second << 2) & 63, (second >> 4 | third << 4) & 63, third >> 2];
         }
         for (register, level) in registers.iter_mut().zip(levels) {
             *register = (*register).max(level);
@@ -41,7 +42,9 @@ pub fn merge(body: &[u8], registers: &mut [u8; REGISTERS]) {
 
 #[multiversion(targets("x86_64+avx2"))]
 pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
-    for (bytes, &[first, second, third, fourth]) in body.as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0) {
+    for (bytes, &[first, second, third, fourth]) in
+        body.as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0)
+    {
         *bytes = [first | second << 6, second >> 2 | third << 4, third >> 4 | fourth << 2];
     }
 }

@@ -22,10 +22,12 @@ impl Default for Histogram {
 pub fn histogram_of(registers: &[u8; REGISTERS]) -> Histogram {
     let mut histogram = Histogram::default();
     for block in registers.as_chunks::<2048>().0 {
-        let (lowest, highest) = block.iter().fold((u8::MAX, 0), |(low, high), &level| (level.min(low), level.max(high)));
+        let (lowest, highest) =
+            block.iter().fold((u8::MAX, 0), |(low, high), &level| (level.min(low), level.max(high)));
         for level in lowest..=highest {
             // A run this short can be counted in a byte.
-            let count_in = |run: &[u8; 128]| u32::from(run.iter().map(|&other| u8::from(other == level)).sum::<u8>());
+            let count_in =
+                |run: &[u8; 128]| u32::from(run.iter().map(|&other| u8::from(other == level)).sum::<u8>());
             histogram.add(level, block.as_chunks().0.iter().map(count_in).sum());
         }
     }

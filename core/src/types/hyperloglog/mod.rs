@@ -70,7 +70,9 @@ impl<'a> HyperLogLog<'a> {
             return union.include(self).map(|()| union.count());
         }
         let mut histogram = Histogram::default();
-        sparse::for_each_run(&self.0[HEADER..], |registers, level| { histogram.add(level, registers.len() as u32); })?;
+        sparse::for_each_run(&self.0[HEADER..], |registers, level| {
+            histogram.add(level, registers.len() as u32);
+        })?;
         Ok(histogram.estimate())
     }
 }

@@ -192,7 +192,10 @@ fn set_algebra_matches_scoring_each_member_by_hand() {
         operands[0].weight = 3.0;
         let [mut sums, mut lowest, mut only_first] = [(); 3].map(|()| Model::default());
         for member in (0..=u8::MAX).map(|byte| vec![byte]) {
-            let weighted = sets.iter().zip(&operands).filter_map(|(set, operand)| Some(set.score(&member)? * operand.weight));
+            let weighted = sets
+                .iter()
+                .zip(&operands)
+                .filter_map(|(set, operand)| Some(set.score(&member)? * operand.weight));
             let scores: Vec<_> = weighted.collect();
             if !scores.is_empty() {
                 sums.0.insert(member.clone(), scores.iter().sum());
