@@ -17,9 +17,15 @@ impl Default for Histogram {
     }
 }
 
-/// Levels lie close together, so a vector pass for each beats one increment for each register.
 #[multiversion(targets("x86_64+avx2"))]
 pub fn histogram_of(registers: &[u8; REGISTERS]) -> Histogram {
+    count_levels(registers)
+}
+
+/// Levels lie close together, so a vector pass for each beats one increment for each register.
+/// Closures written inside a multiversioned function would not be inlined into their iterators.
+#[inline(always)]
+fn count_levels(registers: &[u8; REGISTERS]) -> Histogram {
     let mut histogram = Histogram::default();
     for block in registers.as_chunks::<2048>().0 {
         let (lowest, highest) =
