@@ -50,7 +50,8 @@ pub struct Waiter {
     pub arguments: Vec<Box<[u8]>>,
     pub database: Database,
     pub wait: Wait,
-    /// Whether the command has keys in more than one shard, so that only the gate's holder can run it.
+    /// Whether the command has keys in more than one shard, or may feed a waiter that has, so that only the gate's
+    /// holder can run it.
     pub spans_shards: bool,
     pub deadline: Option<Instant>,
     pub client: Arc<Handle>,
@@ -86,7 +87,8 @@ impl Waiter {
                 .take()
                 .unwrap_or_else(|| arguments.iter().map(|&each| each.into()).collect()),
             database: client.database,
-            spans_shards: shards.any(|shard| Some(shard) != first_shard),
+            spans_shards: shards.any(|shard| Some(shard) != first_shard)
+                || command.keys(arguments).count() > wait.keys.len(),
             deadline: wait.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
             wait,
             client: Arc::clone(&client.handle),

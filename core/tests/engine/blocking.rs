@@ -74,3 +74,16 @@ fn a_group_reader_of_several_streams_hears_that_one_has_expired() {
         matches!(answer(&mut waiter, Duration::from_secs(30)), Some(Value::Error(error)) if error.code() == "NOGROUP")
     );
 }
+
+#[test]
+fn a_chain_of_moves_is_atomic_even_when_its_first_move_stays_in_one_shard() {
+    let store = Store::new();
+    let mut pusher = store.session();
+    for number in 0..2000 {
+        let lines =
+            [format!("BLMOVE first {number} LEFT LEFT 0"), format!("BLMOVE {number} last LEFT LEFT 0")];
+        let _movers = lines.map(|line| blocked(&store, &line));
+        run(&mut pusher, "RPUSH first job");
+        assert_eq!(run(&mut pusher, "LPOP last"), "job".into());
+    }
+}

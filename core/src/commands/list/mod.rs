@@ -107,8 +107,9 @@ fn lpos(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
         match &*option {
             _ if args.is_empty() => return Err(Error::SYNTAX),
             b"rank" => {
-                rank =
-                    Some(args.integer_in(-i64::MAX..=i64::MAX)?).filter(|&rank| rank != 0).ok_or(ZERO_RANK)?
+                rank = Some(args.integer_in(-i64::MAX..=i64::MAX)?)
+                    .filter(|&rank| rank != 0)
+                    .ok_or(ZERO_RANK)?;
             }
             b"count" => count = Some(args.count_or(0, Error::new("ERR COUNT can't be negative"))?),
             b"maxlen" => depth = args.count_or(0, Error::new("ERR MAXLEN can't be negative"))?,

@@ -53,15 +53,15 @@ impl Window {
     fn splice(&mut self, range: Range<usize>, size: usize) -> &mut [u8] {
         let (before, after) = (range.start, self.bytes().len() - range.end);
         let (growth, loss) = (size.saturating_sub(range.len()), range.len().saturating_sub(size));
-        let side = if before < after { End::Left } else { End::Right };
-        self.grow(side, growth);
+        let shorter = if before < after { End::Left } else { End::Right };
+        self.grow(shorter, growth);
         let bytes = &mut self.storage[self.start..self.end];
-        match side {
+        match shorter {
             _ if growth == loss => {}
             End::Left => bytes.copy_within(growth..growth + before, loss),
             End::Right => bytes.copy_within(range.end..range.end + after, before + size),
         }
-        self.trim(side, loss);
+        self.trim(shorter, loss);
         // A huge element has given way to a small one.
         if loss > MAX_BYTES {
             self.shrink();

@@ -167,7 +167,7 @@ impl Chunks {
         let has_room = |&number: &usize| self.links[number].chunk.has_room(run.len(), run.bytes.len());
         let Some(number) = self.outermost(end).filter(has_room) else { return self.attach(end, chunk) };
         self.edit_end(number, end, |outermost| {
-            outermost.insert_run(end.span(outermost.len(), 0).start, &run)
+            outermost.insert_run(end.span(outermost.len(), 0).start, &run);
         });
     }
 

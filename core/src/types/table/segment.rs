@@ -195,8 +195,7 @@ impl Segment {
     fn insert_slot(&mut self, index: usize, slot: u32) {
         let run = &mut self.slots[index..];
         if run[0] != EMPTY {
-            let is_full =
-                |group: &&[u32; GROUP]| group.iter().fold(true, |full, &slot| full & (slot != EMPTY));
+            let is_full = |group: &&[u32; GROUP]| !group.contains(&EMPTY);
             let skipped = GROUP * run.as_chunks().0.iter().take_while(is_full).count();
             let length = skipped + run[skipped..].iter().take_while(|slot| **slot != EMPTY).count();
             run.copy_within(..length, 1);
