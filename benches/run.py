@@ -29,6 +29,7 @@ SUITES = {
     "families": ["server.py", "families", "--rounds", "3", "--milliseconds", "40"],
     "memory": ["server.py", "memory"],
     "eviction": ["server.py", "eviction"],
+    "persistence": ["persistence.py"],
 }
 
 

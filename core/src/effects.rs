@@ -44,10 +44,13 @@ impl Effects {
         &self.0
     }
 
+    #[inline]
     pub fn clear(&mut self) {
         const KEPT_CAPACITY: usize = 1 << 20;
         self.0.clear();
-        self.0.shrink_to(KEPT_CAPACITY);
+        if self.0.capacity() > KEPT_CAPACITY {
+            self.0.shrink_to(KEPT_CAPACITY);
+        }
     }
 
     /// Takes the first entry off `bytes`. `None` if there is no whole one.

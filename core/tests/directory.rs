@@ -91,6 +91,15 @@ fn a_store_in_memory_saves_only_where_it_was_told_to() {
 }
 
 #[test]
+fn maxmemory_does_not_hinder_a_replay() {
+    let (directory, settings) = (tempfile::tempdir().unwrap(), Settings::default());
+    call(&Store::open(&directory).unwrap(), "MSET a 1 b 2");
+    call(&Store::open(&directory).unwrap(), "MSET c 3 d 4");
+    settings.set("maxmemory", b"1").unwrap();
+    assert_eq!(kermes::check(&directory, settings).unwrap().keys, 4);
+}
+
+#[test]
 fn a_newer_format_is_refused_by_its_version() {
     let directory = tempfile::tempdir().unwrap();
     drop(Store::open(&directory).unwrap());

@@ -33,6 +33,11 @@ impl Mapping {
         unsafe { self.0.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
     }
 
+    #[inline]
+    pub fn prefetch(&self, offset: usize) {
+        crate::prefetch::prefetch(self.0.as_ptr().wrapping_add(offset));
+    }
+
     /// Writes a little-endian word in one instruction, so that a killed process leaves all of it or none.
     #[inline]
     pub fn write_word(&mut self, offset: usize, word: u64) {

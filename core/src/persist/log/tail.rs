@@ -11,6 +11,8 @@ use crate::persist::disk::Mapping;
 use crate::persist::error::Result;
 use crate::persist::frame::{self, FRAME_HEADER_LENGTH, FrameHeader};
 
+const PREFETCH_DISTANCE: usize = 512;
+
 #[derive(Default)]
 pub struct Window {
     pub range: Range<u64>,
@@ -71,6 +73,8 @@ impl Tail {
             return false;
         }
         let start = (self.end - range.start) as usize;
+        // Unlocking waits for these stores, so their cache lines should be here by the time they are needed.
+        mapping.prefetch(start + PREFETCH_DISTANCE);
         mapping.write(start, &header.to_bytes());
         mapping.write(start + FRAME_HEADER_LENGTH, record);
         self.advance(after);
