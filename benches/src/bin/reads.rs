@@ -85,7 +85,7 @@ fn round(contestant: &Contestant, orders: &[Vec<Key>]) -> f64 {
 fn main() {
     let mut rng = fastrand::Rng::with_seed(1);
     let mut rows = Vec::new();
-    for (name, count) in [("one hot key", 1), ("10,000 keys", 10_000), ("1M keys", 1_000_000)] {
+    for (name, count) in [("one hot key", 1_usize), ("10,000 keys", 10_000), ("1M keys", 1_000_000)] {
         let key = |_| format!("key:{:012}", rng.u64(..1_000_000_000_000)).into_bytes().try_into().unwrap();
         let keys: Vec<Key> = (0..count).map(key).collect();
         let length = (count * 4).next_power_of_two().min(READS);
