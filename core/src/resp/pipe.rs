@@ -88,6 +88,12 @@ mod tests {
     }
 
     #[test]
+    fn a_repeated_name_may_be_another_subcommand() {
+        let input = "*2\r\n$6\r\nCLIENT\r\n$2\r\nID\r\n*2\r\n$6\r\nCLIENT\r\n$7\r\nGETNAME\r\n";
+        assert_eq!(talk(&mut Pipe::new(Store::new().session()), input).0, ":1\r\n$-1\r\n");
+    }
+
+    #[test]
     fn replies_can_be_skipped_and_switched_off() {
         let input =
             "CLIENT REPLY SKIP\nECHO a\nECHO b\nCLIENT REPLY OFF\nECHO c\nnonsense\nCLIENT REPLY ON\n";

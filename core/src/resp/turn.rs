@@ -255,7 +255,13 @@ fn parse_batch<'a>(
     while calls.len() < BATCH && input.len() > least_unread {
         let start = arguments.len();
         let Some(rest) = take_whole(input, limits.bulk_length, arguments) else { return };
-        let Ok(command) = commands::resolve(&arguments[start..]) else { return };
+        // Pipelines tend to repeat a command. One whose first argument is a key has no subcommands.
+        let repeated = calls
+            .last()
+            .filter(|last| last.command.key_spec.is_first && arguments[last.start] == arguments[start]);
+        let command =
+            repeated.map(|last| last.command).or_else(|| commands::resolve(&arguments[start..]).ok());
+        let Some(command) = command else { return };
         calls.push(Call { command, start, end: arguments.len(), unread: rest.len() });
         input = rest;
     }
