@@ -177,7 +177,7 @@ def _sorted_with_ties(exchange: Exchange) -> bool:
 
 
 def _an_encoding_of_the_same_type(exchange: Exchange) -> bool:
-    """Redis's name for a string's encoding depends on the commands that made it, and Kermes's on its bytes."""
+    """Redis names a string's encoding by the commands that made it, and Kermes by its bytes."""
     return {exchange.expected[1], exchange.actual[1]} <= {b"int", b"embstr", b"raw"}
 
 

@@ -134,8 +134,15 @@ def _call(generator: Generator) -> Call:
         else:
             call = CallWriter(generator.values, syntax, method).write()
         command = call.command()
-        if is_safe(command) and "CLAIM" not in map(str.upper, command):
+        if is_safe(command) and not _is_unsteady_stream_read(command):
             return call
+
+
+def _is_unsteady_stream_read(command: Command) -> bool:
+    """CLAIM needs pauses, and hiredis garbles a RESP3 map in which a stream comes twice."""
+    words = [word.upper() for word in command]
+    streams = words[words.index("STREAMS") + 1 :] if "STREAMS" in words else []
+    return "CLAIM" in words or len(set(streams[: len(streams) // 2])) < len(streams) // 2
 
 
 def _result(call: Call, client: Any) -> Any:
