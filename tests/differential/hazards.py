@@ -111,6 +111,9 @@ def _is_huge(name: str, command: Command) -> bool:
 
 
 def _has_no_right_answer(name: str, command: Command) -> bool:
+    if name == "lset":
+        # Redis cuts the index to 32 bits, and overwrites whatever element that names.
+        return any(2**31 < abs(index) <= 2**63 for index in _integers(command[2:3]))
     if name not in ("set", "sort"):
         return False
     words = [word.upper() for word in command]

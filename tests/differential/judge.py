@@ -75,15 +75,16 @@ class Judge:
             return expected == actual
         if name == "exec" and isinstance(expected[1], list) and _outline(expected) == _outline(actual):
             return all(map(self.agree, self._queued, expected[1], actual[1]))
-        # SORT unpacks a sorted set.
-        packed = self._packed and not (name == "zscan" and self._sorted)
-        exchange = Exchange(command, expected, actual, survey, packed)
+        exchange = Exchange(command, expected, actual, survey, self._packed)
         if is_lexical(command) and not _has_equal_scores(survey):
             return _unspecified(exchange, writes=name in ("zremrangebylex", "zrangestore"))
         if expected == actual:
             return True
         if name == "dbsize" and self._lapsed:
             # An expired key counts until something notices it.
+            return _unspecified(exchange, writes=False)
+        if name in ("zscan", "object|encoding") and self._sorted:
+            # In Redis, SORT unpacks a sorted set, and ZSCAN then has another order and other digits.
             return _unspecified(exchange, writes=False)
         if name.endswith("|help"):
             return expected[0] == actual[0] and {kind for kind, _ in actual[1]} == {"+"}

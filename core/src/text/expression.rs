@@ -33,7 +33,7 @@ impl Expression {
         let rewritten = Rewriter { rest: pattern, ..Rewriter::default() }.rewrite()?;
         let mut builder = RegexBuilder::new(&rewritten);
         builder.unicode(false).dot_matches_new_line(true).case_insensitive(ignore_case);
-        builder.size_limit(most_bytes).dfa_size_limit(most_bytes);
+        builder.line_terminator(0).size_limit(most_bytes).dfa_size_limit(most_bytes);
         // What is left to fail is the library's bound on size or nesting.
         builder.build().map(Self).map_err(|_| Invalid("Out of memory"))
     }
@@ -115,7 +115,9 @@ impl Rewriter<'_> {
     fn atom(&mut self, byte: u8) -> Result<bool> {
         match byte {
             b'(' => return self.group().map(|()| false),
-            b'|' | b'.' | b'^' | b'$' => self.output.push(byte.into()),
+            b'|' | b'.' | b'^' => self.output.push(byte.into()),
+            // Redis's library takes any NUL for the end of the text, so NUL is the line terminator here.
+            b'$' => self.output.push_str("(?m:$)"),
             b')' if let Some(outer) = self.open.pop() => {
                 self.output += &")".repeat(1 + std::mem::replace(&mut self.switches, outer));
             }
@@ -271,6 +273,7 @@ mod tests {
         for (pattern, matching, other) in [
             (r"^\d{2,3}$", "123", "123\n"),
             ("a.b", "a\nb", "ab"),
+            ("^a$", "a\0b", "b\0a"),
             (r"[\d]", r"\", "1"),
             ("[]a&&b-]", "&", "c"),
             ("[^[:alpha:]]", "a1", "aB"),

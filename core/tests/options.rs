@@ -1,0 +1,35 @@
+//! Corners of option parsing in which Redis's answer is not the obvious one.
+
+use kermes::{Store, Value};
+
+/// The reply to the last of these commands, on a new store.
+fn last_reply(lines: &[&str]) -> Value {
+    let mut session = Store::new().session();
+    let replies = lines.iter().map(|line| session.call(&Vec::from_iter(line.split(' '))));
+    replies.fold(Value::Null, |_, reply| reply.unwrap_or_else(Value::Error))
+}
+
+fn error(text: &'static str) -> Value {
+    Value::Error(kermes::Error::new(text))
+}
+
+#[test]
+fn nx_and_xx_may_follow_a_comparison_but_not_come_before_one() {
+    assert_eq!(last_reply(&["SET k a", "SET k b IFEQ a XX"]), Value::Status("OK".into()));
+    assert_eq!(last_reply(&["SET k a", "SET k b IFEQ a NX"]), Value::Null);
+    assert_eq!(last_reply(&["SET k a", "SET k b IFNE a XX"]), Value::Null);
+    assert_eq!(last_reply(&["SET k b XX IFEQ a"]), error("ERR syntax error"));
+}
+
+#[test]
+fn increx_reports_a_bad_increment_before_a_later_syntax_error() {
+    assert_eq!(last_reply(&["INCREX k BYFLOAT LBOUND 2.5"]), error("ERR Increment is not a valid float"));
+}
+
+#[test]
+fn a_timeout_has_the_range_of_a_long_double() {
+    assert_eq!(last_reply(&["BLPOP k 1e400"]), error("ERR timeout is out of range"));
+    assert_eq!(last_reply(&["BLPOP k -1e400"]), error("ERR timeout is negative"));
+    assert_eq!(last_reply(&["BLPOP k 1e5000"]), error("ERR timeout is not a float or out of range"));
+    assert_eq!(last_reply(&["BLPOP k 1e-400"]), Value::Null);
+}
