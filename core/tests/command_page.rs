@@ -39,7 +39,8 @@ fn listing() -> String {
     text += "| Group | Flagged `write` | Others |\n|---|---|---|\n";
     for group in all.chunk_by(|one, next| one.group == next.group) {
         let [writers, others] = [true, false].map(|wanted| {
-            let writes = |command: &Command| command.is(WRITE) || command.subcommands().any(|one| one.is(WRITE));
+            let writes =
+                |command: &Command| command.is(WRITE) || command.subcommands().any(|one| one.is(WRITE));
             let chosen = group.iter().filter(|command| writes(command) == wanted);
             chosen.map(|command| entry(command)).collect::<Vec<_>>().join(", ")
         });

@@ -77,7 +77,8 @@ fn substring(wanted: &[u8], Options { ignore_case, .. }: Options) -> Result<Test
 
 fn glob(pattern: &[u8], Options { ignore_case, .. }: Options) -> Result<Test<'_>> {
     let matches = if ignore_case { glob_matches_ignoring_case } else { glob_matches };
-    Ok(Box::new(move |value| matches(pattern, value)))
+    // Here not even `*` matches an empty value.
+    Ok(Box::new(move |value| (pattern.is_empty() || !value.is_empty()) && matches(pattern, value)))
 }
 
 fn expression(pattern: &[u8], options: Options) -> Result<Test<'_>> {

@@ -2,7 +2,7 @@
 
 use super::Layout;
 use crate::commands::prelude::*;
-use crate::keyspace::{Object, View};
+use crate::keyspace::{Kind, Object, View};
 use crate::text::parse_float;
 use crate::types::sorted_set::Entry;
 use crate::types::sorted_set::algebra::{self, Aggregate, Operand, Source};
@@ -22,7 +22,13 @@ fn operands<'k>(cx: &'k mut Context, args: &mut Args) -> Result<Vec<Operand<'k>>
         let command = args.command().name;
         return Err(Error::from_text(format!("ERR at least 1 input key is needed for '{command}' command")));
     }
-    let views = cx.view_many(args.several(count as usize)?);
+    let names = args.several(count as usize)?;
+    // The keys after one of a wrong type are not looked up, so they do not count as misses.
+    let is_wrong = |name: &&[u8]| {
+        !matches!(cx.open_in(cx.client.database, name).kind(), None | Some(Kind::Set | Kind::SortedSet))
+    };
+    let looked_up = names.iter().position(is_wrong).map_or(names, |wrong| &names[..=wrong]);
+    let views = cx.view_many(looked_up);
     let source = |view: Option<View<'k>>| match view.map(View::object) {
         None => Ok(Source::Missing),
         Some(Some(Object::SortedSet(set))) => Ok(Source::Sorted(set)),

@@ -1,4 +1,4 @@
-//! Corners of option parsing in which Redis's answer is not the obvious one.
+//! Corners of commands in which Redis's answer is not the obvious one.
 
 use kermes::{Store, Value};
 
@@ -32,4 +32,17 @@ fn a_timeout_has_the_range_of_a_long_double() {
     assert_eq!(last_reply(&["BLPOP k -1e400"]), error("ERR timeout is negative"));
     assert_eq!(last_reply(&["BLPOP k 1e5000"]), error("ERR timeout is not a float or out of range"));
     assert_eq!(last_reply(&["BLPOP k 1e-400"]), Value::Null);
+}
+
+#[test]
+fn no_star_of_argrep_matches_an_empty_value() {
+    let found = last_reply(&["ARSET k 0  a", "ARGREP k - + GLOB *"]);
+    assert_eq!(found, Value::Array(vec![Value::Integer(1)]));
+}
+
+#[test]
+fn sorted_set_algebra_stops_looking_at_a_key_of_the_wrong_type() {
+    let reply = last_reply(&["SET k a", "ZINTER 3 before k after", "INFO stats"]);
+    let Value::Bytes(statistics) = reply else { panic!("{reply:?} is no text") };
+    assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:1\r\n"));
 }
