@@ -8,13 +8,16 @@
 
 use std::error::Error;
 use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
 use std::time::{Duration, Instant};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 struct Connection<'a> {
     stream: TcpStream,
+    is_readable: bool,
     unsent: &'a [u8],
     /// Replies and elements that have not begun to arrive.
     outstanding: i64,
@@ -26,10 +29,17 @@ struct Connection<'a> {
 
 impl Connection<'_> {
     fn open(port: usize) -> Result<Self> {
-        let stream = TcpStream::connect(("127.0.0.1", port as u16))?;
+        let stream = std::net::TcpStream::connect(("127.0.0.1", port as u16))?;
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, unsent: &[], outstanding: 0, skip: 0, partial: Vec::new() })
+        Ok(Self {
+            stream: TcpStream::from_std(stream),
+            is_readable: true,
+            unsent: &[],
+            outstanding: 0,
+            skip: 0,
+            partial: Vec::new(),
+        })
     }
 
     fn is_idle(&self) -> bool {
@@ -46,7 +56,9 @@ impl Connection<'_> {
     fn receive(&mut self, buffer: &mut [u8]) -> Result<()> {
         let kept = self.partial.len();
         buffer[..kept].copy_from_slice(&self.partial);
-        let Some(length) = unless_blocked(self.stream.read(&mut buffer[kept..]))? else { return Ok(()) };
+        let length = unless_blocked(self.stream.read(&mut buffer[kept..]))?;
+        self.is_readable = length == Some(buffer.len() - kept);
+        let Some(length) = length else { return Ok(()) };
         if length == 0 {
             return Err("the server closed a connection".into());
         }
@@ -96,6 +108,11 @@ fn main() -> Result<()> {
         }
     }
 
+    let (mut poll, mut events) = (Poll::new()?, Events::with_capacity(all.len()));
+    for (index, connection) in all.iter_mut().enumerate() {
+        poll.registry().register(&mut connection.stream, Token(index), Interest::READABLE)?;
+    }
+
     let batches: Vec<_> = file.chunks(unit * depth).collect();
     let (first, count) =
         if milliseconds == 0 { (0, batches.len()) } else { (fastrand::usize(..batches.len()), usize::MAX) };
@@ -103,13 +120,15 @@ fn main() -> Result<()> {
     let (started, mut units) = (Instant::now(), 0);
     // It polls and never sleeps, so that the server is not charged for waking it.
     loop {
+        poll.poll(&mut events, Some(Duration::ZERO))?;
+        events.iter().for_each(|event| all[event.token().0].is_readable = true);
         let in_time = milliseconds == 0 || started.elapsed() < Duration::from_millis(milliseconds as u64);
         // Publishing waits for the subscribers, so that the rate is that of delivery.
         let may_send = in_time && all[connections..].iter().all(Connection::is_idle);
         let (before, mut sends_more) = (units, in_time && !may_send);
         for (index, connection) in all.iter_mut().enumerate() {
             connection.send()?;
-            if !connection.is_idle() {
+            if connection.is_readable && !connection.is_idle() {
                 connection.receive(&mut buffer)?;
             }
             if may_send

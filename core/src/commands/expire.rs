@@ -49,22 +49,28 @@ impl Unit {
         }
     }
 
+    /// The clock is read only for a time that counts from now.
     #[inline]
-    fn origin(self, changes: &mut Changes) -> i64 {
-        if self.from_now { changes.now() as i64 } else { 0 }
+    fn origin(self, now: impl FnOnce() -> i64) -> i64 {
+        if self.from_now { now() } else { 0 }
     }
 
     /// `time` in Unix milliseconds, unless that overflows.
     #[inline]
-    pub fn deadline(self, time: i64, changes: &mut Changes) -> Option<i64> {
-        time.checked_mul(self.milliseconds)?.checked_add(self.origin(changes))
+    pub fn deadline(self, time: i64, now: impl FnOnce() -> i64) -> Option<i64> {
+        time.checked_mul(self.milliseconds)?.checked_add(self.origin(now))
+    }
+
+    /// A field's deadline in this unit.
+    pub fn rounded_up(self, deadline: i64, now: i64) -> i64 {
+        (deadline - self.origin(|| now) + self.milliseconds - 1) / self.milliseconds
     }
 
     /// The deadline for a time that has to be above zero.
     #[inline]
     pub fn positive_deadline(self, time: &[u8], changes: &mut Changes, command: &str) -> Result<Timestamp> {
         let time = parse_integer(time).ok_or(Error::NOT_INTEGER)?;
-        let deadline = self.deadline(time, changes).filter(|_| time > 0);
+        let deadline = self.deadline(time, || changes.now() as i64).filter(|_| time > 0);
         deadline.map(|deadline| deadline as Timestamp).ok_or_else(|| Error::invalid_expire_time(command))
     }
 }
@@ -140,7 +146,7 @@ fn expire(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Re
     }
     let time = parse_integer(time).ok_or(Error::NOT_INTEGER)?;
     let deadline = unit
-        .deadline(time, &mut cx.changes)
+        .deadline(time, || cx.now() as i64)
         .ok_or_else(|| Error::invalid_expire_time(args.command().name))?;
     let deadline = deadline.max(1) as Timestamp;
 
@@ -157,7 +163,8 @@ fn expire(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Re
 fn ttl(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let key = cx.peek(args.bytes()?);
     let Some(deadline) = key.deadline() else { return reply.integer(if key.exists() { -1 } else { -2 }) };
-    let (left, unit) = (deadline.saturating_sub(unit.origin(key.changes) as u64), unit.milliseconds as u64);
+    let (left, unit) =
+        (deadline.saturating_sub(unit.origin(|| key.changes.now() as i64) as u64), unit.milliseconds as u64);
     reply.integer((left + unit / 2) / unit)
 }
 

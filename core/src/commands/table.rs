@@ -7,62 +7,88 @@ use crate::{Error, Result};
 
 const SLOTS: usize = 2048;
 
-struct Table {
-    commands: Vec<Command>,
-    /// Open addressing by name. A slot holds a command's id plus one, or zero.
-    slots: Box<[u16; SLOTS]>,
+/// A name's length and its first and last four bytes, in one letter case. It tells apart all names of up to eight letters.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Sketch {
+    ends: u64,
+    length: u32,
 }
 
-static TABLE: LazyLock<Table> = LazyLock::new(|| {
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    sketch: Sketch,
+    /// Whether only the command's name, in any letter case, has this sketch.
+    is_exact: bool,
+    command: Option<&'static Command>,
+}
+
+static COMMANDS: LazyLock<Vec<Command>> = LazyLock::new(|| {
     let rows =
         FAMILIES.iter().flat_map(|&(group, rows)| rows.iter().map(move |&row| Command { group, ..row }));
-    let mut table = Table { commands: rows.collect(), slots: Box::new([0; SLOTS]) };
+    let mut commands: Vec<_> = rows.collect();
     let parents: Vec<_> =
-        table.commands.iter().filter_map(|command| Some(command.name.split_once('|')?.0)).collect();
-    for (id, command) in table.commands.iter_mut().enumerate() {
+        commands.iter().filter_map(|command| Some(command.name.split_once('|')?.0)).collect();
+    for (id, command) in commands.iter_mut().enumerate() {
         command.id = id as u16;
         command.name_words = 1 + u8::from(command.name.contains('|'));
         command.has_subcommands = parents.contains(&command.name);
-        let free =
-            probe(command.name.as_bytes()).find(|&slot| table.slots[slot] == 0).expect("the table has room");
-        table.slots[free] = command.id + 1;
     }
-    table
+    commands
 });
 
-/// The slots where `name` may be, in any letter case. Five of its letters and its length choose the first.
-#[inline(always)]
-fn probe(name: &[u8]) -> impl Iterator<Item = usize> + use<> {
-    let at = |index: usize| u64::from(name.get(index).copied().unwrap_or(0) | 0x20);
-    let length = name.len();
-    let mixed = at(0)
-        | at(1) << 8
-        | at(length / 2) << 16
-        | at(length.wrapping_sub(2)) << 24
-        | at(length.wrapping_sub(1)) << 32;
-    let home = ((mixed | (length as u64) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 53) as usize;
-    (home..home + SLOTS).map(|slot| slot % SLOTS)
+/// Open addressing by sketch.
+static BY_NAME: LazyLock<Box<[Slot; SLOTS]>> = LazyLock::new(|| {
+    let mut slots: Box<[Slot; SLOTS]> =
+        vec![Slot::default(); SLOTS].try_into().unwrap_or_else(|_| unreachable!());
+    for command in all() {
+        let (name, sketch) = (command.name.as_bytes(), Sketch::of(command.name.as_bytes()));
+        let free = sketch.probe().find(|&slot| slots[slot].command.is_none()).expect("the table has room");
+        let is_exact = name.len() <= 8 && name.iter().all(u8::is_ascii_lowercase);
+        slots[free] = Slot { sketch, is_exact, command: Some(command) };
+    }
+    slots
+});
+
+impl Sketch {
+    #[inline(always)]
+    fn of(name: &[u8]) -> Self {
+        let word = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+        let ends = match (name.first_chunk(), name.last_chunk(), name) {
+            (Some(first), Some(last), _) => word(first) | word(last) << 32,
+            (.., &[first, second, third]) => word(&[first, second, third, 0]),
+            _ => name.iter().fold(0, |ends, &byte| ends << 8 | u64::from(byte)),
+        };
+        Self { ends: ends | 0x2020_2020_2020_2020, length: name.len() as u32 }
+    }
+
+    #[inline(always)]
+    fn probe(self) -> impl Iterator<Item = usize> {
+        let home =
+            (self.ends.wrapping_add(self.length.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 53) as usize;
+        (home..).map(|slot| slot % SLOTS)
+    }
 }
 
 /// Every row, subcommands too, in the order of their ids.
 pub fn all() -> &'static [Command] {
-    &TABLE.commands
+    &COMMANDS
 }
 
 /// The row with this name, in any letter case. A subcommand's is like `object|encoding`.
-#[inline]
+#[inline(always)]
 pub fn find(name: &[u8]) -> Option<&'static Command> {
-    let table = &*TABLE;
-    let mut candidates =
-        probe(name).map_while(|slot| table.commands.get(usize::from(table.slots[slot]).wrapping_sub(1)));
-    candidates.find(|command| {
-        command.name.len() == name.len()
-            && command.name.bytes().zip(name).all(|(own, byte)| own == byte.to_ascii_lowercase())
-    })
+    let (slots, sketch) = (&**BY_NAME, Sketch::of(name));
+    for slot in sketch.probe().map(|slot| &slots[slot]) {
+        let command = slot.command?;
+        if slot.sketch == sketch && (slot.is_exact || command.name.as_bytes().eq_ignore_ascii_case(name)) {
+            return Some(command);
+        }
+    }
+    None
 }
 
 /// The row that a whole command asks for, which may be a subcommand's. Its arity is not checked.
-#[inline]
+#[inline(always)]
 pub fn resolve(arguments: &[&[u8]]) -> Result<&'static Command> {
     let command = arguments.first().and_then(|name| find(name)).filter(|command| !command.is_subcommand());
     match (command, arguments.get(1)) {
@@ -79,6 +105,7 @@ fn shortened(text: &[u8], limit: usize) -> &[u8] {
     &text[..text.iter().take(limit).take_while(|&&byte| byte != 0).count()]
 }
 
+#[inline(never)]
 fn subcommand(parent: &Command, name: &[u8]) -> Result<&'static Command> {
     let name = &name[..name.len().min(QUOTED)];
     find(&[parent.name.as_bytes(), b"|", name].concat()).ok_or_else(|| {

@@ -238,7 +238,9 @@ impl<'a> Entry<'a> {
         'a: 's,
     {
         let Some(words) = self.words() else { return self.blob() };
-        for (copy, word) in scratch.iter_mut().zip(words) {
+        // With a constant bound this is unrolled, and a short value leaves it early.
+        for (index, copy) in scratch.iter_mut().enumerate() {
+            let Some(word) = words.get(index) else { break };
             *copy = word.load(Relaxed).to_le_bytes();
         }
         let length = match self.header().length.load(Relaxed) {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::reclaim::{Participant, Pinned};
-use super::segment::Segment;
+use super::segment::{Prefetch, Segment};
 use super::{Database, Key, Keyspace, SHARDS, Scratch, members, shard_of};
 use crate::clock::Timestamp;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -10,7 +10,7 @@ use crate::sync::atomic::fence;
 use crate::sync::spin_loop;
 
 /// How often a read starts again because of a writer, before it takes the lock.
-const TRIES: usize = if cfg!(loom) { 1 } else { 8 };
+const RETRIES: usize = if cfg!(loom) { 0 } else { 7 };
 
 /// A pinned thread's view of the keyspace. Keep it briefly: garbage piles up behind it.
 pub struct Reader<'a> {
@@ -88,20 +88,35 @@ impl Reader<'_> {
     #[inline(always)]
     pub fn read<R>(&self, database: Database, key: Key<'_>, answer: impl FnOnce(Seen<'_>) -> R) -> R {
         let mut scratch = Scratch::default();
-        let mut tries = TRIES;
-        let seen = loop {
-            let sequence = self.begin(key.shard());
-            let seen = self.look(database, key, &mut scratch);
-            if self.is_unchanged(key.shard(), sequence) {
-                break seen;
-            }
-            tries -= 1;
-            if tries == 0 {
-                break Seen::Unknown;
-            }
+        match self.try_read(database, key, &mut scratch) {
+            Some(seen) => answer(seen),
+            None => self.read_again(database, key, answer),
+        }
+    }
+
+    #[inline(always)]
+    fn try_read<'s>(
+        &'s self,
+        database: Database,
+        key: Key<'_>,
+        scratch: &'s mut Scratch,
+    ) -> Option<Seen<'s>> {
+        let sequence = self.begin(key.shard());
+        let seen = self.look(database, key, scratch);
+        self.is_unchanged(key.shard(), sequence).then_some(seen)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn read_again<R>(&self, database: Database, key: Key<'_>, answer: impl FnOnce(Seen<'_>) -> R) -> R {
+        let mut scratch = Scratch::default();
+        for _ in 0..RETRIES {
             spin_loop();
-        };
-        answer(seen)
+            if let Some(seen) = self.try_read(database, key, &mut scratch) {
+                return answer(seen);
+            }
+        }
+        answer(Seen::Unknown)
     }
 
     /// Reads one of several keys. None of the results means anything unless [`Self::confirm`] agrees afterwards.
@@ -129,11 +144,21 @@ impl Reader<'_> {
     #[inline]
     pub fn prefetch<'k>(&self, database: Database, keys: impl Iterator<Item = Key<'k>>) {
         const AT_ONCE: usize = 32;
-        let mut found = [None; AT_ONCE];
-        for (found, key) in found.iter_mut().zip(keys) {
-            *found = self.segment(database, key.hash).map(|segment| (segment, key.hash));
-            found.inspect(|(segment, hash)| segment.prefetch_bucket(*hash));
+        let (mut searches, mut count) = ([Prefetch::default(); AT_ONCE], 0);
+        for key in keys.take(AT_ONCE) {
+            if let Some(segment) = self.segment(database, key.hash) {
+                searches[count] = segment.prefetch(key.hash);
+                count += 1;
+            }
         }
-        found.iter().flatten().for_each(|(segment, hash)| segment.prefetch_entry(*hash));
+        while count > 0 {
+            for index in 0..std::mem::take(&mut count) {
+                let mut search = searches[index];
+                if search.advance() {
+                    searches[count] = search;
+                    count += 1;
+                }
+            }
+        }
     }
 }

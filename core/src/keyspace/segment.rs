@@ -68,6 +68,12 @@ fn matches(tags: u64, tag: u8) -> u64 {
     difference.wrapping_sub(EACH_TAG) & !difference & (EACH_TAG << 7)
 }
 
+/// Twice the entries that a bucket holds on average, at most. Where memory hardly matters, few leave their homes.
+#[inline]
+fn fullest_halves(len: usize) -> usize {
+    if len < 1024 { 7 } else { 11 }
+}
+
 /// Zero marks a free slot.
 #[inline(always)]
 fn tag(hash: u64) -> u8 {
@@ -81,12 +87,12 @@ pub fn scale(fraction: u64, count: usize) -> usize {
 }
 
 impl Segment {
-    /// A segment that `len` entries fill by about half.
+    /// A segment with room for half as many again as `len` entries.
     pub fn for_len(len: usize, prefix_bits: u32) -> Self {
         debug_assert!(prefix_bits >= SHARD_BITS);
         let bucket =
             |_| Bucket { tags: 0.into(), entries: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())) };
-        let buckets = (0..(len * 3).div_ceil(11).max(1)).map(bucket).collect();
+        let buckets = (0..(len * 3).div_ceil(fullest_halves(len)).max(1)).map(bucket).collect();
         Self {
             buckets,
             prefix_bits,
@@ -101,7 +107,7 @@ impl Segment {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.len() * 2 >= self.buckets.len() * if cfg!(loom) { 2 } else { 11 }
+        self.len() * 2 >= self.buckets.len() * if cfg!(loom) { 2 } else { fullest_halves(self.len()) }
     }
 
     #[inline]
@@ -149,15 +155,37 @@ impl Segment {
     /// Against a writer it may miss the key, but it always ends.
     #[inline(always)]
     pub fn find(&self, key: Key<'_>) -> Option<Slot<'_>> {
+        // Nearly every search ends at the first match in the home bucket, or finds none and nothing passed.
+        let home = self.home(key.hash);
+        let tags = self.buckets.get(home)?.tags.load(Relaxed);
+        let candidates = matches(tags, tag(key.hash));
+        if candidates == 0 && tags < PASSED_ONE {
+            return None;
+        }
+        self.candidate(home, candidates, key).or_else(|| {
+            let place = self.search(key)?;
+            self.slot(place / SLOTS, place % SLOTS)
+        })
+    }
+
+    /// The first of a bucket's `candidates`, if it is the key.
+    #[inline(always)]
+    fn candidate(&self, bucket: usize, candidates: u64, key: Key<'_>) -> Option<Slot<'_>> {
+        let slot = self.slot(bucket, candidates.trailing_zeros() as usize / 8)?;
+        same_bytes(slot.entry.key(), key.name).then_some(slot)
+    }
+
+    /// The number of the key's slot, counted through all buckets.
+    #[cold]
+    #[inline(never)]
+    fn search(&self, key: Key<'_>) -> Option<usize> {
         let mut bucket = self.home(key.hash);
         for _ in 0..self.buckets.len() {
-            let tags = self.buckets.get(bucket)?.tags.load(Relaxed);
+            let tags = self.buckets[bucket].tags.load(Relaxed);
             let mut candidates = matches(tags, tag(key.hash));
             while candidates != 0 {
-                if let Some(slot) = self.slot(bucket, candidates.trailing_zeros() as usize / 8)
-                    && same_bytes(slot.entry.key(), key.name)
-                {
-                    return Some(slot);
+                if let Some(slot) = self.candidate(bucket, candidates, key) {
+                    return Some(bucket * SLOTS + slot.index);
                 }
                 candidates &= candidates - 1;
             }
@@ -169,21 +197,12 @@ impl Segment {
         None
     }
 
+    /// Starts fetching the home bucket of `hash`.
     #[inline(always)]
-    pub fn prefetch_bucket(&self, hash: u64) {
-        prefetch(self.buckets[..].as_ptr().wrapping_add(self.home(hash)));
-    }
-
-    /// Follows up on `prefetch_bucket`, once the bucket has had time to arrive.
-    #[inline(always)]
-    pub fn prefetch_entry(&self, hash: u64) {
-        let home = self.home(hash);
-        let Some(bucket) = self.buckets.get(home) else { return };
-        match bucket.entries.get(matches(bucket.tags.load(Relaxed), tag(hash)).trailing_zeros() as usize / 8)
-        {
-            Some(entry) => prefetch_header(entry.load(Relaxed)),
-            None => prefetch(self.buckets[..].as_ptr().wrapping_add(home + 1)),
-        }
+    pub fn prefetch(&self, hash: u64) -> Prefetch<'_> {
+        let buckets = self.buckets.get(self.home(hash)..).unwrap_or_default();
+        prefetch(buckets.as_ptr());
+        Prefetch { buckets, tag: tag(hash) }
     }
 
     /// Points a slot at an entry.
@@ -263,6 +282,29 @@ impl Segment {
 
     pub fn visit_all<'a>(&'a self, only_timed: bool, visit: impl FnMut(Slot<'a>)) {
         self.visit(0, u64::MAX, only_timed, visit);
+    }
+}
+
+/// A search that only fetches what the real one will need.
+#[derive(Clone, Copy, Default)]
+pub struct Prefetch<'a> {
+    /// The first is on its way.
+    buckets: &'a [Bucket],
+    tag: u8,
+}
+
+impl Prefetch<'_> {
+    /// Once the bucket has had time to arrive, fetches the entry. Returns true if it fetched the next bucket instead.
+    #[inline(always)]
+    pub fn advance(&mut self) -> bool {
+        let Some(bucket) = self.buckets.split_off_first() else { return false };
+        let tags = bucket.tags.load(Relaxed);
+        if let Some(entry) = bucket.entries.get(matches(tags, self.tag).trailing_zeros() as usize / 8) {
+            prefetch_header(entry.load(Relaxed));
+            return false;
+        }
+        prefetch(self.buckets.as_ptr());
+        tags >= PASSED_ONE
     }
 }
 

@@ -14,26 +14,39 @@ const SEGMENT_LIMIT: usize = 4096;
 const PREFIX_LIMIT: u32 = 30;
 
 /// A power of two of links. A segment with a short prefix has several neighbouring links.
-pub struct Directory(Box<[Segment]>);
+pub struct Directory {
+    /// The only segment, if there is but one. Reading it here saves a small store two steps of every search.
+    only: Option<Segment>,
+    links: Box<[Segment]>,
+}
 
 impl Directory {
     pub fn new() -> Self {
-        Self(Box::new([Segment::for_len(0, SHARD_BITS)]))
+        Self::of(Box::new([Segment::for_len(0, SHARD_BITS)]))
+    }
+
+    fn of(links: Box<[Segment]>) -> Self {
+        Self { only: (links.len() == 1).then(|| links[0].clone()), links }
     }
 
     #[inline(always)]
     pub fn segment(&self, hash: u64) -> &Segment {
+        if let Some(only) = &self.only {
+            return only;
+        }
+        // Without this the choice is made with no branch, and waits for both sides.
+        std::hint::cold_path();
         // SAFETY: `scale` returns less than the length, which is never zero.
-        unsafe { self.0.get_unchecked(scale(hash << SHARD_BITS, self.0.len())) }
+        unsafe { self.links.get_unchecked(scale(hash << SHARD_BITS, self.links.len())) }
     }
 
     fn links_to(&self, segment: &Segment) -> usize {
-        self.0.len() >> (segment.prefix_bits - SHARD_BITS)
+        self.links.len() >> (segment.prefix_bits - SHARD_BITS)
     }
 
     /// Each segment once.
     pub fn segments(&self) -> impl Iterator<Item = &Segment> {
-        self.0
+        self.links
             .iter()
             .enumerate()
             .filter(|(link, segment)| link % self.links_to(segment) == 0)
@@ -60,13 +73,13 @@ impl Directory {
 
         let copies = if self.links_to(old) < parts.len() { 2 } else { 1 };
         let mut links: Box<[_]> =
-            self.0.iter().flat_map(|link| std::iter::repeat_n(link, copies)).cloned().collect();
+            self.links.iter().flat_map(|link| std::iter::repeat_n(link, copies)).cloned().collect();
         let span = self.links_to(old) * copies;
         let first = scale(hash << SHARD_BITS, links.len()) / span * span;
         for (links, part) in links[first..first + span].chunks_mut(span / parts.len()).zip(&parts) {
             links.fill(part.clone());
         }
-        (Self(links), parts.iter().map(Segment::bytes).sum::<usize>() as isize - old.bytes() as isize)
+        (Self::of(links), parts.iter().map(Segment::bytes).sum::<usize>() as isize - old.bytes() as isize)
     }
 }
 

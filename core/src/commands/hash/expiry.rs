@@ -1,7 +1,8 @@
 //! The commands for the deadlines of fields. They are logged with absolute times and the fields that they changed.
 
-use super::options::{Condition, Expiry, Options, Time, counted_fields};
+use super::options::{Condition, Expiry, Options, counted_fields, field_deadline};
 use super::{Names, Open, log_with, removed};
+use crate::commands::expire::Unit;
 use crate::commands::prelude::*;
 use crate::types::Hash;
 
@@ -92,10 +93,10 @@ impl<'a> Update<'a> {
 
 // Below, a missing key is opened as a new hash, which has no fields to change and so goes again.
 
-pub fn hexpire(cx: &mut Context, mut args: Args, reply: &mut Reply, time: Time) -> Result<()> {
+pub fn hexpire(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let (key, now) = (args.bytes()?, cx.now() as i64);
     let mut hash = cx.write_or_create::<Hash>(key)?;
-    let (deadline, (condition, names)) = (time.parse(&mut args, now)?, Condition::parse(args)?);
+    let (deadline, (condition, names)) = (field_deadline(unit, &mut args, now)?, Condition::parse(args)?);
     hash.expect_deadlines();
     let mut update = Update::new(&mut hash, Expiry::At(deadline));
     update.apply_each(&mut hash, names, |old| condition.allows(old, deadline), reply)?;
@@ -159,14 +160,14 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     reply.integer(1)
 }
 
-pub fn httl(cx: &mut Context, mut args: Args, reply: &mut Reply, time: Time) -> Result<()> {
+pub fn httl(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let now = cx.now() as i64;
     let (hash, names) = (cx.read::<Hash>(args.bytes()?)?, counted_fields(args)?);
     reply.array(names.len())?;
     names.iter().try_for_each(|name| {
         reply.integer(match hash.and_then(|hash| hash.field(name)) {
             None => NO_FIELD,
-            Some(field) => field.deadline.map_or(NO_DEADLINE, |deadline| time.express(deadline, now)),
+            Some(field) => field.deadline.map_or(NO_DEADLINE, |deadline| unit.rounded_up(deadline, now)),
         })
     })
 }

@@ -8,12 +8,13 @@ use smallvec::SmallVec;
 
 use super::elements::sample::{Population, Sample};
 use super::elements::scan::{Scan, Subject, parse_cursor};
+use super::expire::Unit;
 use super::prelude::*;
 use crate::text::{LongDouble, parse_integer};
 use crate::types::table::Entry;
 use crate::types::{Collection, Hash};
 use expiry::{hexpire, hgetex, hpersist, hsetex, httl};
-use options::{Time, counted_fields};
+use options::counted_fields;
 
 const SET: Flags = WRITE | DENY_OOM | FAST;
 const GET: Flags = READ_ONLY | FAST;
@@ -42,14 +43,14 @@ pub const COMMANDS: &[Command] = &[
     command("hsetex", -6, SET, UPDATES, hsetex),
     command("hgetex", -5, WRITE | FAST, Keys::FIRST, hgetex),
     command("hpersist", -5, WRITE | FAST, UPDATES, hpersist),
-    command("hexpire", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Time::EX)),
-    command("hpexpire", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Time::PX)),
-    command("hexpireat", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Time::EXAT)),
-    command("hpexpireat", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Time::PXAT)),
-    command("httl", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Time::EX)),
-    command("hpttl", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Time::PX)),
-    command("hexpiretime", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Time::EXAT)),
-    command("hpexpiretime", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Time::PXAT)),
+    command("hexpire", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Unit::SECONDS)),
+    command("hpexpire", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Unit::MILLISECONDS)),
+    command("hexpireat", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Unit::UNIX_SECONDS)),
+    command("hpexpireat", -6, WRITE | FAST, UPDATES, |cx, args, reply| hexpire(cx, args, reply, Unit::UNIX_MILLISECONDS)),
+    command("httl", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Unit::SECONDS)),
+    command("hpttl", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Unit::MILLISECONDS)),
+    command("hexpiretime", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Unit::UNIX_SECONDS)),
+    command("hpexpiretime", -5, GET, Keys::FIRST, |cx, args, reply| httl(cx, args, reply, Unit::UNIX_MILLISECONDS)),
 ];
 
 type Open<'k, 'a> = crate::context::Write<'k, 'a, Hash>;

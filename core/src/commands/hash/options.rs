@@ -1,6 +1,7 @@
 //! The arguments of the commands that name their fields after `FIELDS`. Redis reads them in three ways, each with
 //! errors of its own.
 
+use crate::commands::expire::Unit;
 use crate::commands::prelude::*;
 
 /// The latest deadline that a field can have.
@@ -9,51 +10,14 @@ const LAST_DEADLINE: i64 = (1 << 46) - 1;
 const MISSING_FIELDS: Error = Error::new("ERR missing FIELDS argument");
 const REPEATED_FIELDS: Error = Error::new("ERR FIELDS keyword specified multiple times");
 
-/// How a time is written.
-#[derive(Clone, Copy)]
-pub struct Time {
-    /// In milliseconds.
-    unit: i64,
-    is_relative: bool,
-}
-
-impl Time {
-    pub const EX: Self = Self { unit: 1000, is_relative: true };
-    pub const PX: Self = Self { unit: 1, is_relative: true };
-    pub const EXAT: Self = Self { unit: 1000, is_relative: false };
-    pub const PXAT: Self = Self { unit: 1, is_relative: false };
-
-    fn named(option: &[u8]) -> Option<Self> {
-        match option {
-            b"ex" => Some(Self::EX),
-            b"px" => Some(Self::PX),
-            b"exat" => Some(Self::EXAT),
-            b"pxat" => Some(Self::PXAT),
-            _ => None,
-        }
+/// The next argument as a field's deadline.
+pub fn field_deadline(unit: Unit, args: &mut Args, now: i64) -> Result<i64> {
+    let time = args.integer()?;
+    if time < 0 {
+        return Err(Error::new("ERR invalid expire time, must be >= 0"));
     }
-
-    fn origin(self, now: i64) -> i64 {
-        if self.is_relative { now } else { 0 }
-    }
-
-    pub fn parse(self, args: &mut Args, now: i64) -> Result<i64> {
-        let amount = args.integer()?;
-        if amount < 0 {
-            return Err(Error::new("ERR invalid expire time, must be >= 0"));
-        }
-        let deadline = amount.saturating_mul(self.unit).saturating_add(self.origin(now));
-        if deadline > LAST_DEADLINE {
-            Err(Error::invalid_expire_time(args.command().name))
-        } else {
-            Ok(deadline)
-        }
-    }
-
-    /// Rounds up.
-    pub fn express(self, deadline: i64, now: i64) -> i64 {
-        (deadline - self.origin(now) + self.unit - 1) / self.unit
-    }
+    let deadline = unit.deadline(time, || now).filter(|&deadline| deadline <= LAST_DEADLINE);
+    deadline.ok_or_else(|| Error::invalid_expire_time(args.command().name))
 }
 
 /// `FIELDS`, a count and that many fields, with nothing before or after.
@@ -158,7 +122,7 @@ impl<'a> Options<'a> {
             if sets { ("KEEPTTL", Expiry::Keep) } else { ("PERSIST", Expiry::Persist) };
         while let Some(argument) = args.next() {
             let option = Keyword::new(argument);
-            let time = Time::named(&option);
+            let time = Unit::of_option(&option);
             match &*option {
                 b"fields" if fields.is_some() => return Err(REPEATED_FIELDS),
                 b"fields" if args.is_empty() => return Err(Error::new("ERR wrong number of arguments")),
@@ -184,7 +148,7 @@ impl<'a> Options<'a> {
                     expiry = Some(match time {
                         None => its_expiry,
                         Some(_) if args.is_empty() => return Err(Error::new("ERR missing expire time")),
-                        Some(time) => Expiry::At(time.parse(&mut args, now)?),
+                        Some(time) => Expiry::At(field_deadline(time, &mut args, now)?),
                     });
                 }
             }
