@@ -52,6 +52,8 @@ pub struct Context<'a> {
     /// Whether the running command is inside `EXEC` or a script.
     nested: bool,
     scripted: bool,
+    /// Whether a nested write has changed something. Expiring a key on the way does not count.
+    has_nested_write: bool,
 }
 
 impl<'a> Context<'a> {
@@ -82,6 +84,7 @@ impl<'a> Context<'a> {
             first_key: None,
             nested: false,
             scripted: false,
+            has_nested_write: false,
         }
     }
 
@@ -146,6 +149,7 @@ impl<'a> Context<'a> {
         }
         self.changes.count(Counter::Calls(command), 1);
         let result = self.run(command, arguments, reply);
+        self.has_nested_write |= self.changes.logging.changed && command.is(WRITE);
         (self.changes.logging, self.nested, self.scripted) = outer;
         result
     }
@@ -172,7 +176,7 @@ impl<'a> Context<'a> {
     #[inline(always)]
     fn admit_write(&self, arguments: &[&[u8]]) -> Result<()> {
         match self.engine.persistence.journal.get() {
-            Some(journal) if !self.locked.has_written() || !self.nested => {
+            Some(journal) if !(self.nested && self.has_nested_write) => {
                 journal.admit(self.changes.features, arguments)
             }
             _ => Ok(()),

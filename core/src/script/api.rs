@@ -188,6 +188,7 @@ fn set_protocol(stack: &mut Stack) -> Result<Done> {
     })
 }
 
+/// The log keeps every write all the same: a later record may depend on one, and could not be replayed without it.
 fn set_replication(stack: &mut Stack) -> Result<Done> {
     let targets = only_number(stack, "set_repl")?;
     if targets & !(TO_LOG | TO_REPLICAS) != 0 {
@@ -196,10 +197,7 @@ fn set_replication(stack: &mut Stack) -> Result<Done> {
             "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.",
         ));
     }
-    stack.with_host(|_, host| {
-        host.set_logging(targets & TO_LOG != 0);
-        Ok(Done::Values(0))
-    })
+    Ok(Done::Values(0))
 }
 
 fn log(stack: &mut Stack) -> Result<Done> {

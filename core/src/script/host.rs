@@ -30,9 +30,6 @@ pub trait Host {
 
     fn set_protocol(&mut self, _protocol: Protocol) {}
 
-    /// Whether the effects of the following commands are written to the log.
-    fn set_logging(&mut self, _on: bool) {}
-
     /// The functions that the library has registered so far, while one is being loaded.
     fn registered(&mut self) -> Option<&mut Vec<Function>> {
         None

@@ -32,7 +32,6 @@ pub struct Run<'r, 'cx> {
     uncounted: Option<Error>,
     /// The caller's state, which the script changes only for itself.
     database: Database,
-    was_logging: bool,
 }
 
 impl<'r, 'cx> Run<'r, 'cx> {
@@ -67,7 +66,6 @@ impl<'r, 'cx> Run<'r, 'cx> {
             times: None,
             uncounted: None,
             database: cx.client.database,
-            was_logging: cx.is_logging(),
             cx,
         })
     }
@@ -182,17 +180,12 @@ impl Host for Run<'_, '_> {
     fn set_protocol(&mut self, protocol: Protocol) {
         self.nested.set_protocol(protocol);
     }
-
-    fn set_logging(&mut self, on: bool) {
-        self.cx.changes.features.set(Features::JOURNAL, on && self.was_logging);
-    }
 }
 
 impl Drop for Run<'_, '_> {
     #[inline]
     fn drop(&mut self) {
         self.cx.client.database = self.database;
-        self.set_logging(true);
         self.nested.clear();
         if self.is_slow {
             self.cx.engine.set_feature(Features::BUSY, false);

@@ -201,3 +201,28 @@ fn a_missing_file_is_named() {
         assert!(error.contains(&kind.name(2)) && error.contains("missing"), "{error}");
     }
 }
+
+#[test]
+fn a_script_cannot_keep_a_write_out_of_the_log() {
+    let disk = SimulatedDisk::default();
+    let store = open(&disk, "always").unwrap();
+    let script = "redis.set_repl(redis.REPL_NONE) redis.call('SET', 'scratch', 'value')";
+    store.session().call(&["EVAL", script, "0"]).unwrap();
+    run(&store, "RENAME scratch kept").unwrap();
+    assert_eq!(contents(&open(&disk.after_kill(), "no").unwrap()), contents(&store));
+}
+
+#[test]
+fn a_read_that_changes_its_key_does_not_let_a_script_past_the_refusal() {
+    let store = open(&SimulatedDisk::default(), "no").unwrap();
+    run(&store, "SET due value EX 1000; PFADD uncounted element").unwrap();
+    store.close().unwrap();
+    // This keeps the sweep from expiring the key first.
+    store.engine().set_feature(crate::engine::Features::LOADING, true);
+    store.engine().clock.advance(Duration::from_secs(2000));
+    for read in ["'GET', 'due'", "'PFCOUNT', 'uncounted'"] {
+        let script = format!("redis.call({read}) redis.call('SET', 'refused', 'value')");
+        assert_eq!(store.session().call(&["EVAL", &script, "0"]).unwrap_err().code(), "MISCONF");
+        assert_eq!(store.session().get("refused"), Ok(None));
+    }
+}
