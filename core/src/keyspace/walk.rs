@@ -86,22 +86,27 @@ impl Locked<'_> {
         }
     }
 
-    /// The keys of a held shard, from a random one on and within its segment. With `only_timed`, those that may expire.
+    /// The keys of a held shard, from a random one on and within its segment. With `only_volatile`, those with deadlines.
     pub fn sample(
         &self,
         database: Database,
         shard: usize,
-        only_timed: bool,
+        only_volatile: bool,
     ) -> impl Iterator<Item = View<'_>> {
         let hash = fastrand::u64(..);
-        let suits =
-            |segment: &&Segment| segment.len() > 0 && (!only_timed || segment.earliest() < Timestamp::MAX);
+        let is_wanted =
+            move |slot: &Slot<'_>| !only_volatile || (slot.timed && slot.entry.deadline().is_some());
+        // A segment's earliest deadline outlasts the key that had it, so it can only rule a segment out.
+        let suits = |segment: &&Segment| {
+            (!only_volatile || segment.earliest() < Timestamp::MAX)
+                && segment.slots_from(hash).any(|slot| is_wanted(&slot))
+        };
         let table = self.table(database, shard);
         let segment = table.and_then(|table| {
             Some(table.segment(hash)).filter(suits).or_else(|| table.segments().find(suits))
         });
         let slots = segment.into_iter().flat_map(move |segment| segment.slots_from(hash));
-        slots.filter(move |slot| slot.timed || !only_timed).map(|slot| self.view_of(slot))
+        slots.filter(is_wanted).map(|slot| self.view_of(slot))
     }
 
     /// The name of a random key, expired or not.

@@ -50,6 +50,8 @@ struct Victim {
 pub struct Evictor {
     /// The thread looks again when it has grown the store to this, or when the settings have changed.
     next_look: isize,
+    /// How far off that may be. What the thread frees is room for all threads, and not its own to fill.
+    allowance: isize,
     settings_version: u64,
     /// Lowest rank first.
     pool: Vec<Victim>,
@@ -88,9 +90,11 @@ impl Worker {
         {
             return Room::Enough;
         }
-        let within_allowance = self.participant.growth() < self.evictor.next_look
+        let growth = self.participant.growth();
+        let within_allowance = growth < self.evictor.next_look
             && self.evictor.settings_version == engine.settings.version()
             && !engine.features().contains(Features::OUT_OF_MEMORY);
+        self.evictor.next_look = self.evictor.next_look.min(growth + self.evictor.allowance);
         if within_allowance { Room::Enough } else { self.look_at_memory(client) }
     }
 
@@ -121,7 +125,8 @@ impl Worker {
         }
         let allowance =
             if room == Room::Enough { (allowed.saturating_sub(live) / 2).min(LARGEST_ALLOWANCE) } else { 0 };
-        self.evictor.next_look = self.participant.growth() + allowance as isize;
+        self.evictor.allowance = allowance as isize;
+        self.evictor.next_look = self.participant.growth() + self.evictor.allowance;
         room
     }
 
@@ -183,11 +188,13 @@ impl Worker {
 }
 
 /// Offers some keys of a shard to the pool, and returns how many.
-fn sample(cx: &Context, shard: usize, policy: EvictionPolicy, pool: &mut Vec<Victim>) -> usize {
+fn sample(cx: &mut Context, shard: usize, policy: EvictionPolicy, pool: &mut Vec<Victim>) -> usize {
     let (keyspace, mut seen) = (&cx.engine.keyspace, 0);
     for database in 0..keyspace.databases() {
-        let views = cx.locked.sample(database, shard, is_volatile(policy));
-        for view in views.filter(|view| view.deadline().is_some() || !is_volatile(policy)).take(POOL) {
+        if is_volatile(policy) && cx.locked.shard_totals(database, shard).deadlines == 0 {
+            continue;
+        }
+        for view in cx.locked.sample(database, shard, is_volatile(policy)).take(POOL) {
             seen += 1;
             let rank = rank(policy, &keyspace.usage, view);
             if pool.len() == POOL {

@@ -113,3 +113,33 @@ fn threads_that_write_together_stay_near_the_limit() {
         }
     });
 }
+
+#[test]
+fn a_session_that_has_freed_memory_cannot_fill_it_again_after_another_has() {
+    let mut consumer = limited("noeviction");
+    let mut producer = consumer.store().session();
+    let mut produce = || (0..3000).for_each(|number| producer.set(format!("job{number}"), VALUE).unwrap());
+    produce();
+    (0..3000).for_each(|number| assert!(consumer.del(format!("job{number}")).unwrap()));
+    produce();
+    let stored = (0..).take_while(|number| consumer.set(format!("key{number}"), VALUE).is_ok()).count();
+    assert!(stored > 0 && used(&consumer) < LIMIT + LIMIT / 20, "{} bytes", used(&consumer));
+}
+
+#[test]
+fn the_only_volatile_key_is_found_among_many_that_had_deadlines() {
+    let mut session = limited("volatile-lru");
+    run(&mut session, "CONFIG SET maxmemory 0");
+    let engine = session.store().engine().clone();
+    // One shard gets enough keys for several segments.
+    let mut names = (0u32..).map(u32::to_le_bytes).filter(|name| engine.keyspace.key(name).shard() == 0);
+    for name in names.by_ref().take(13_000) {
+        session.set_ex(name, "", LONG).unwrap();
+        session.set(name, "").unwrap();
+    }
+    let limit = used(&session) + LIMIT / 2;
+    run(&mut session, &format!("CONFIG SET maxmemory {limit}"));
+    for name in names.take(20) {
+        assert_eq!(session.set_ex(name, vec![0; LIMIT], LONG), Ok(()));
+    }
+}
