@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use crossbeam_utils::CachePadded;
 
-use super::{Handle, Waiter};
-use crate::keyspace::{Database, Key, Keyspace, SHARDS};
+use super::{Handle, Wait, Waiter};
+use crate::keyspace::{Database, Key, Keyspace, Kind, SHARDS};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -19,7 +19,9 @@ struct Observed {
     watchers: Vec<(Database, Arc<Handle>)>,
     /// By ticket.
     waiters: BTreeMap<u64, Arc<Waiter>>,
+    /// How many of them span shards, and how many run again even when the key is gone.
     spanning: usize,
+    on_any_change: usize,
 }
 
 type Names = HashMap<Box<[u8]>, Observed>;
@@ -110,9 +112,9 @@ impl Observers {
     pub fn enqueue(&self, keyspace: &Keyspace, waiter: &Arc<Waiter>) {
         for name in &waiter.wait.keys {
             self.change(keyspace.key(name), |observed| {
-                if observed.waiters.insert(waiter.ticket, Arc::clone(waiter)).is_none() && waiter.spans_shards
-                {
-                    observed.spanning += 1;
+                if observed.waiters.insert(waiter.ticket, Arc::clone(waiter)).is_none() {
+                    observed.spanning += usize::from(waiter.spans_shards);
+                    observed.on_any_change += usize::from(waiter.wait.on_any_change);
                 }
             });
         }
@@ -124,8 +126,9 @@ impl Observers {
     pub fn dequeue(&self, keyspace: &Keyspace, waiter: &Waiter) {
         for name in &waiter.wait.keys {
             self.change(keyspace.key(name), |observed| {
-                if observed.waiters.remove(&waiter.ticket).is_some() && waiter.spans_shards {
-                    observed.spanning -= 1;
+                if observed.waiters.remove(&waiter.ticket).is_some() {
+                    observed.spanning -= usize::from(waiter.spans_shards);
+                    observed.on_any_change -= usize::from(waiter.wait.on_any_change);
                 }
             });
         }
@@ -134,11 +137,20 @@ impl Observers {
         }
     }
 
-    /// The first waiter for a key whose ticket comes after `ticket`.
-    pub fn waiter_after(&self, database: Database, key: Key<'_>, ticket: u64) -> Option<Arc<Waiter>> {
+    /// The first waiter for a key whose ticket comes after `ticket`, and that runs again now that the key holds `kind`.
+    pub fn waiter_after(
+        &self,
+        database: Database,
+        key: Key<'_>,
+        kind: Option<Kind>,
+        ticket: u64,
+    ) -> Option<Arc<Waiter>> {
         let names = self.shards[key.shard()].lock();
-        let later = names.get(key.name)?.waiters.range(ticket + 1..);
-        later.map(|(_, waiter)| waiter).find(|waiter| waiter.database == database).cloned()
+        // Each pop that empties a queue comes here, and must not go through all who still wait for it.
+        let observed = names.get(key.name).filter(|observed| kind.is_some() || observed.on_any_change > 0)?;
+        let is_fed = |wait: &Wait| kind == Some(wait.kind) || wait.on_any_change;
+        let mut later = observed.waiters.range(ticket + 1..).map(|(_, waiter)| waiter);
+        later.find(|waiter| waiter.database == database && is_fed(&waiter.wait)).cloned()
     }
 
     /// Every observed name.

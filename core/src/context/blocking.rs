@@ -1,5 +1,6 @@
 //! Blocking a command, and serving blocked commands at the end of the transaction that feeds them.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,33 @@ use crate::Result;
 use crate::client::{Wait, Waiter};
 use crate::keyspace::{Database, Stored, View};
 use crate::reply::Reply;
+
+type Address = (Database, Box<[u8]>);
+
+/// Changed keys that clients may be blocked on, in the order of their first changes. Each is here once, however
+/// often a transaction writes it.
+#[derive(Default)]
+pub(super) struct ReadyKeys {
+    order: VecDeque<Address>,
+    /// All but the first, so that a lone key costs no copy.
+    later: BTreeSet<Address>,
+}
+
+impl ReadyKeys {
+    pub fn push(&mut self, key: Address) {
+        if self.order.front().is_none_or(|first| *first != key && self.later.insert(key.clone())) {
+            self.order.push_back(key);
+        }
+    }
+
+    fn pop(&mut self) -> Option<Address> {
+        let key = self.order.pop_front();
+        if let Some(next) = self.order.front() {
+            self.later.remove(next);
+        }
+        key
+    }
+}
 
 impl Context<'_> {
     /// False inside a transaction or a script, where a command answers as if it had timed out.
@@ -36,14 +64,14 @@ impl Context<'_> {
 
     /// Has the waiters for a key looked at before the commit.
     pub fn serve_at_commit(&mut self, database: Database, name: Box<[u8]>) {
-        self.changes.workspace.ready.push_back((database, name));
+        self.changes.workspace.ready.push((database, name));
         self.changes.has_news = true;
     }
 
     /// Serving one waiter may feed others, as `BLMOVE` does.
     pub(super) fn serve_waiters(&mut self) {
         let own_database = self.client.database;
-        while let Some((database, name)) = self.changes.workspace.ready.pop_front() {
+        while let Some((database, name)) = self.changes.workspace.ready.pop() {
             self.client.database = database;
             self.serve_key(database, &name);
         }
@@ -54,20 +82,19 @@ impl Context<'_> {
         let (engine, mut ticket, mut existed) = (self.engine, 0, false);
         let key = engine.keyspace.key(name);
         self.locked.reach(key.shard());
-        while let Some(waiter) = engine.observers.waiter_after(database, key, ticket) {
-            ticket = waiter.ticket;
+        loop {
             let kind = self.locked.view(database, key).map(View::kind);
             if existed && kind.is_none() {
                 return;
             }
             existed = kind.is_some();
-            if kind == Some(waiter.wait.kind) || waiter.wait.on_any_change {
-                // A write takes the gate beforehand if it has to. Expiry and eviction cannot know.
-                if waiter.spans_shards && !self.locked.has_gate() {
-                    return engine.observers.owe(database, name);
-                }
-                self.serve(&waiter);
+            let Some(waiter) = engine.observers.waiter_after(database, key, kind, ticket) else { return };
+            ticket = waiter.ticket;
+            // A write takes the gate beforehand if it has to. Expiry and eviction cannot know.
+            if waiter.spans_shards && !self.locked.has_gate() {
+                return engine.observers.owe(database, name);
             }
+            self.serve(&waiter);
         }
     }
 

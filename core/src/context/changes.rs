@@ -1,8 +1,8 @@
 //! What a transaction has done so far, and who has to hear of it when it commits.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::blocking::ReadyKeys;
 use crate::client::{Claim, Handle, Topic, Wait};
 use crate::clock::Timestamp;
 use crate::effects::Effects;
@@ -21,8 +21,7 @@ pub struct Workspace {
     pub defers_sync: bool,
     /// The position in the log that has to reach the disk before then, or zero.
     pub(crate) unsynced: u64,
-    /// Changed keys that clients may be blocked on.
-    pub(super) ready: VecDeque<(Database, Box<[u8]>)>,
+    pub(super) ready: ReadyKeys,
     /// Messages are held back until the commit, or a subscriber could see a part of the transaction.
     pub(super) messages: Vec<(Topic, Vec<u8>, Vec<u8>)>,
     pub(super) to_wake: Vec<Arc<Handle>>,
@@ -39,7 +38,7 @@ impl Workspace {
             effects: Effects::default(),
             defers_sync: false,
             unsynced: 0,
-            ready: VecDeque::new(),
+            ready: ReadyKeys::default(),
             messages: Vec::new(),
             to_wake: Vec::new(),
             answers: Vec::new(),
@@ -58,7 +57,7 @@ impl Workspace {
     /// Forgets a transaction that panicked.
     pub fn abandon(&mut self) {
         self.effects.clear();
-        self.ready.clear();
+        self.ready = ReadyKeys::default();
         self.messages.clear();
         self.wait = None;
         self.answers.clear();
@@ -157,7 +156,7 @@ impl Changes<'_> {
     #[cold]
     fn signal_observers(&mut self, database: Database, key: Key<'_>) {
         if self.engine.observers.signal(database, key) {
-            self.workspace.ready.push_back((database, key.name.into()));
+            self.workspace.ready.push((database, key.name.into()));
             self.has_news = true;
         }
     }

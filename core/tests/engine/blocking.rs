@@ -1,7 +1,9 @@
 use std::time::Duration;
 
+use kermes::keyspace::Kind;
 use kermes::reply::{Encoding, Protocol, Reply};
 use kermes::session::Outcome;
+use kermes::statistics::Counter;
 use kermes::{Session, Store, Value, commands};
 
 use crate::run;
@@ -86,4 +88,33 @@ fn a_chain_of_moves_is_atomic_even_when_its_first_move_stays_in_one_shard() {
         run(&mut pusher, "RPUSH first job");
         assert_eq!(run(&mut pusher, "LPOP last"), "job".into());
     }
+}
+
+#[test]
+fn a_waiter_runs_again_once_however_often_a_transaction_writes_its_key() {
+    let look_ups = |writes| {
+        let store = Store::new();
+        let _waiters = ["a", "b"].map(|key| blocked(&store, &format!("XREAD BLOCK 0 STREAMS {key} 9-0")));
+        let mut session = store.session();
+        run(&mut session, "MULTI");
+        for number in 1..=writes {
+            run(&mut session, &format!("XADD a 1-{number} field value"));
+            run(&mut session, &format!("XADD b 1-{number} field value"));
+        }
+        run(&mut session, "EXEC");
+        store.engine().statistics.sums().get(Counter::Hits)
+    };
+    assert!(look_ups(1) > 0);
+    assert_eq!(look_ups(50), look_ups(1));
+}
+
+#[test]
+fn an_emptied_queue_offers_none_of_its_remaining_waiters() {
+    let store = Store::new();
+    let _waiters = ["BLPOP queue 0"; 2].map(|line| blocked(&store, line));
+    run(&mut store.session(), "RPUSH queue job");
+    let (observers, key) = (&store.engine().observers, store.engine().keyspace.key(b"queue"));
+    let offers = [None, Some(Kind::Set), Some(Kind::List)]
+        .map(|kind| observers.waiter_after(0, key, kind, 0).is_some());
+    assert_eq!(offers, [false, false, true]);
 }
