@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::reclaim::{Participant, Pinned};
-use super::segment::{Prefetch, Segment};
+use super::segment::Segment;
 use super::{Database, Key, Keyspace, SHARDS, Scratch, members, shard_of};
 use crate::clock::Timestamp;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -90,7 +90,7 @@ impl Reader<'_> {
         let mut scratch = Scratch::default();
         match self.try_read(database, key, &mut scratch) {
             Some(seen) => answer(seen),
-            None => self.read_again(database, key, answer),
+            None => self.read_again(database, key.name, answer),
         }
     }
 
@@ -108,8 +108,8 @@ impl Reader<'_> {
 
     #[cold]
     #[inline(never)]
-    fn read_again<R>(&self, database: Database, key: Key<'_>, answer: impl FnOnce(Seen<'_>) -> R) -> R {
-        let mut scratch = Scratch::default();
+    fn read_again<R>(&self, database: Database, name: &[u8], answer: impl FnOnce(Seen<'_>) -> R) -> R {
+        let (key, mut scratch) = (self.keyspace.key(name), Scratch::default());
         for _ in 0..RETRIES {
             spin_loop();
             if let Some(seen) = self.try_read(database, key, &mut scratch) {
@@ -140,25 +140,22 @@ impl Reader<'_> {
         members(sequences.shards).all(|shard| self.is_unchanged(shard, sequences.values[shard]))
     }
 
-    /// Starts fetching the buckets of these keys, then their entries, so that the cache misses overlap.
+    /// Fetches the buckets of up to 32 keys and then their entries, so that the cache misses overlap.
     #[inline]
     pub fn prefetch<'k>(&self, database: Database, keys: impl Iterator<Item = Key<'k>>) {
         const AT_ONCE: usize = 32;
-        let (mut searches, mut count) = ([Prefetch::default(); AT_ONCE], 0);
-        for key in keys.take(AT_ONCE) {
-            if let Some(segment) = self.segment(database, key.hash) {
-                searches[count] = segment.prefetch(key.hash);
-                count += 1;
-            }
+        let (mut searches, mut entries, mut count) = ([None; AT_ONCE], [None; AT_ONCE], 0);
+        for (search, key) in searches.iter_mut().zip(keys) {
+            *search = self.segment(database, key.hash).map(|segment| (segment, key.hash));
+            search.inspect(|(segment, hash)| segment.prefetch(*hash));
+            count += 1;
         }
-        while count > 0 {
-            for index in 0..std::mem::take(&mut count) {
-                let mut search = searches[index];
-                if search.advance() {
-                    searches[count] = search;
-                    count += 1;
-                }
-            }
+        for (entry, search) in entries.iter_mut().zip(&searches[..count]) {
+            *entry = search.and_then(|(segment, hash)| segment.guess(hash));
+        }
+        // These are real loads, because a processor drops hints when this many are under way.
+        for entry in entries[..count].iter().flatten() {
+            std::hint::black_box(entry.key().last().copied());
         }
     }
 }

@@ -163,7 +163,7 @@ impl Segment {
             return None;
         }
         self.candidate(home, candidates, key).or_else(|| {
-            let place = self.search(key)?;
+            let place = self.search(key.name, key.hash)?;
             self.slot(place / SLOTS, place % SLOTS)
         })
     }
@@ -175,10 +175,11 @@ impl Segment {
         same_bytes(slot.entry.key(), key.name).then_some(slot)
     }
 
-    /// The number of the key's slot, counted through all buckets.
+    /// The number of the key's slot, counted through all buckets. A `Key` would be passed in memory.
     #[cold]
     #[inline(never)]
-    fn search(&self, key: Key<'_>) -> Option<usize> {
+    fn search(&self, name: &[u8], hash: u64) -> Option<usize> {
+        let key = Key { name, hash };
         let mut bucket = self.home(key.hash);
         for _ in 0..self.buckets.len() {
             let tags = self.buckets[bucket].tags.load(Relaxed);
@@ -199,10 +200,24 @@ impl Segment {
 
     /// Starts fetching the home bucket of `hash`.
     #[inline(always)]
-    pub fn prefetch(&self, hash: u64) -> Prefetch<'_> {
-        let buckets = self.buckets.get(self.home(hash)..).unwrap_or_default();
-        prefetch(buckets.as_ptr());
-        Prefetch { buckets, tag: tag(hash) }
+    pub fn prefetch(&self, hash: u64) {
+        prefetch(self.buckets[..].as_ptr().wrapping_add(self.home(hash)));
+    }
+
+    /// The entry that a search for `hash` would look at first, found without touching any.
+    #[inline(always)]
+    pub fn guess(&self, hash: u64) -> Option<Entry<'_>> {
+        let mut bucket = self.home(hash);
+        loop {
+            let tags = self.buckets.get(bucket)?.tags.load(Relaxed);
+            match matches(tags, tag(hash)) {
+                0 if tags < PASSED_ONE => return None,
+                0 => bucket += 1,
+                candidates => {
+                    return Some(self.slot(bucket, candidates.trailing_zeros() as usize / 8)?.entry);
+                }
+            }
+        }
     }
 
     /// Points a slot at an entry.
@@ -282,29 +297,6 @@ impl Segment {
 
     pub fn visit_all<'a>(&'a self, only_timed: bool, visit: impl FnMut(Slot<'a>)) {
         self.visit(0, u64::MAX, only_timed, visit);
-    }
-}
-
-/// A search that only fetches what the real one will need.
-#[derive(Clone, Copy, Default)]
-pub struct Prefetch<'a> {
-    /// The first is on its way.
-    buckets: &'a [Bucket],
-    tag: u8,
-}
-
-impl Prefetch<'_> {
-    /// Once the bucket has had time to arrive, fetches the entry. Returns true if it fetched the next bucket instead.
-    #[inline(always)]
-    pub fn advance(&mut self) -> bool {
-        let Some(bucket) = self.buckets.split_off_first() else { return false };
-        let tags = bucket.tags.load(Relaxed);
-        if let Some(entry) = bucket.entries.get(matches(tags, self.tag).trailing_zeros() as usize / 8) {
-            prefetch_header(entry.load(Relaxed));
-            return false;
-        }
-        prefetch(self.buckets.as_ptr());
-        tags >= PASSED_ONE
     }
 }
 
