@@ -176,6 +176,9 @@ class Generator:
             syntax = self.syntax()
             if syntax.group != "scripting":
                 command = self.write(syntax)
+                # Redis can break the protocol when a script passes on an error that quotes a line break.
+                if any("\n" in word for word in command):
+                    continue
                 if self._allows(command) and has_one_right_reply(command) and not needs_probes(command):
                     return command
 

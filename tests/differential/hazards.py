@@ -111,6 +111,9 @@ def _is_huge(name: str, command: Command) -> bool:
 
 
 def _has_no_right_answer(name: str, command: Command) -> bool:
+    if name == "xautoclaim":
+        # Redis allocates room for the whole count, which works or not as the machine's memory allows.
+        return any(2**24 < count < 2**59 for count in _integers_after("COUNT", command))
     if name == "lset":
         # Redis cuts the index to 32 bits, and overwrites whatever element that names.
         return any(2**31 < abs(index) <= 2**63 for index in _integers(command[2:3]))

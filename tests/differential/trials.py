@@ -87,6 +87,12 @@ class ServerTrial(_CommandTrial):
     """Compares replies, then messages, then the final contents."""
 
     def run(self, sequence: Sequence[Command]) -> Outcome[Command]:
+        try:
+            return self._run(sequence)
+        except OSError as error:
+            return Outcome(differences=[self._lost_connection(sequence, ("?", str(error).encode()))])
+
+    def _run(self, sequence: Sequence[Command]) -> Outcome[Command]:
         outcome: Outcome[Command] = Outcome()
         servers = (self._redis, self._subject)
         with ExitStack() as stack:
