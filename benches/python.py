@@ -1,14 +1,15 @@
 """Measures the Python package against its peers, and prints a Markdown table.
 
 All contestants stay alive and take turns in short rounds, because the machine drifts; a figure is the median
-round. Each call's replies are compared between the contestants before it is timed. Times include the loop around
-the call. It needs the `benchmarks` extra, a release build, and Redis 8.8's `redis-server` on PATH.
+round. Each call's replies are compared between the contestants before it is timed. Times include the loop
+around the call. It needs the `benchmarks` extra, a release build, and Redis 8.8's `redis-server` on PATH.
 """
 
 from __future__ import annotations
 
 import argparse
 import asyncio
+import ctypes
 import gc
 import json
 import os
@@ -48,8 +49,8 @@ def settle(result: Any) -> Any:
     return LOOP.run_until_complete(wait_for(result)) if hasattr(result, "__await__") else result
 
 
-async def wait_for(awaitable: Any) -> Any:
-    return await awaitable
+async def wait_for(result: Any) -> Any:
+    return await result if hasattr(result, "__await__") else result
 
 
 def compile_loop(call: str, collect: bool) -> Callable[..., Any]:
@@ -83,13 +84,10 @@ class Contestant:
 
     def fill(self) -> None:
         async def fill_all() -> None:
-            clear = getattr(self.client, "flushdb", None) or getattr(self.client, "clear", lambda: None)
-            for step in (
-                clear,
-                *(lambda pair=pair: self.work.fill(self.client, *pair) for pair in self.pairs),
-            ):
-                if hasattr(result := step(), "__await__"):
-                    await result
+            # credish 0.1.0 crashes in the first write after a flushdb.
+            for key, value in self.pairs:
+                await wait_for(self.client.delete(key))
+                await wait_for(self.work.fill(self.client, key, value))
 
         settle(fill_all())
 
@@ -183,6 +181,9 @@ def measure(options: argparse.Namespace, stack: ExitStack) -> Iterator[Row]:
 
     if not redis.utils.HIREDIS_AVAILABLE:
         sys.exit("install hiredis: the comparison is with redis-py at its fastest")
+    # credish 0.1.0 returns True and False without owning them, which would soon free them before Python 3.12.
+    for truth in (True, False) if sys.version_info < (3, 12) else ():
+        ctypes.c_ssize_t.from_address(id(truth)).value += 1 << 40
     directory = stack.enter_context(tempfile.TemporaryDirectory())
     clients = {
         KERMES: kermes.Redis(store=kermes.Store()),

@@ -4,7 +4,10 @@ import kermes
 
 
 def befriend(client: kermes.Redis, one: int, other: int) -> None:
-    client.pipeline().sadd(f"friends:{one}", other).sadd(f"friends:{other}", one).execute()
+    with client.pipeline() as transaction:
+        transaction.sadd(f"friends:{one}", other)
+        transaction.sadd(f"friends:{other}", one)
+        transaction.execute()
 
 
 def in_common(client: kermes.Redis, one: int, other: int) -> list[int]:

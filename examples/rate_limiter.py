@@ -6,7 +6,10 @@ import kermes
 def allow(client: kermes.Redis, who: str, limit: int, seconds: int) -> bool:
     key = f"attempts:{who}"
     # One transaction, so that a count never exists without its deadline.
-    attempts, _ = client.pipeline().incr(key).expire(key, seconds, nx=True).execute()
+    with client.pipeline() as transaction:
+        transaction.incr(key)
+        transaction.expire(key, seconds, nx=True)
+        attempts, _ = transaction.execute()
     return bool(attempts <= limit)
 
 

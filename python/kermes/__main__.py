@@ -67,6 +67,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     # The program becomes `__main__`, so the runner has to live under a name of its own.
-    from kermes.__main__ import main as run
+    from kermes.__main__ import main as run  # noqa: PLW0406
 
     run()

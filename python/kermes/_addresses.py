@@ -1,6 +1,7 @@
 """Which store answers at which address.
 
-Each port of this machine is one store, made when a client first connects to it. Everything else is a real server.
+Each port of this machine is one store, made when a client first connects to it. Everything else is a real
+server.
 """
 
 from __future__ import annotations

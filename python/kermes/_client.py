@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any, Self
 
 import redis
-from redis.client import EMPTY_RESPONSE, NEVER_DECODE
+from redis.client import EMPTY_RESPONSE, NEVER_DECODE, CaseInsensitiveDict
 
 from kermes import _native
 from kermes._connection import Connection, borrow
@@ -14,16 +15,35 @@ from kermes._shortcut import Callbacks, Shortcut, choose_store, embed
 from kermes._store import Store, StrPath
 
 
+class _Model:
+    """A new client of one pool, to copy. Django makes a client for every call to its cache."""
+
+    def __init__(self, client: Redis) -> None:
+        self.attributes = dict(vars(client))
+        self.callbacks = dict(self.attributes.pop("response_callbacks"))
+        del self.attributes["connection_pool"]
+        client._needs_loan()
+        self.shortcut = _native.Shortcut()
+        self.shortcut._resemble(client)
+
+
 class Redis(Shortcut, redis.Redis):
     """redis-py's `Redis`, on a store inside this process.
 
-    It takes all of redis-py's arguments. Clients that name the same local address share one store, and any other
-    host is a real server. `store=` picks a `Store`, and `path=` the store that is kept in a directory.
+    It takes all of redis-py's arguments. Clients that name the same local address share one store, and any
+    other host is a real server. `store=` picks a `Store`, and `path=` the store that is kept in a directory.
     """
 
     def __init__(
         self, *args: Any, store: Store | None = None, path: StrPath | None = None, **kwargs: Any
     ) -> None:
+        only_pool = len(kwargs) == 1 and not (args or store or path) and kwargs.get("connection_pool")
+        model = getattr(only_pool, "_kermes_model", None) if type(self) is Redis else None
+        if model:
+            self.__dict__.update(model.attributes, connection_pool=only_pool, _model=model)
+            self._resemble(model.shortcut)
+            return
+
         single = kwargs.pop("single_connection_client", False)
         super().__init__(*args, **kwargs)
         pool, owns_pool = self.connection_pool, self.auto_close_connection_pool
@@ -40,6 +60,16 @@ class Redis(Shortcut, redis.Redis):
             self.auto_close_connection_pool = owns_pool
         self._own_loans = _native.Loans() if single else None
         Callbacks.watch(self.response_callbacks)
+        if only_pool and type(self) is Redis:
+            pool._kermes_model = _Model(self)
+
+    @cached_property
+    def response_callbacks(self) -> Any:
+        """Only a copy of a model gets here. Most never do, since native methods have no use for callbacks."""
+        callbacks = CaseInsensitiveDict.__new__(CaseInsensitiveDict)
+        dict.update(callbacks, vars(self)["_model"].callbacks)
+        Callbacks.watch(callbacks)
+        return callbacks
 
     @classmethod
     def from_url(
@@ -58,6 +88,9 @@ class Redis(Shortcut, redis.Redis):
         return Pipeline(self.connection_pool, self.response_callbacks, transaction, shard_hint)
 
     def _loans(self) -> _native.Loans | None:
+        # A review is under way, so the model's may be out of date too.
+        if getattr(self.connection_pool, "_kermes_model", None):
+            self.connection_pool._kermes_model = None
         return getattr(self, "_own_loans", None) or super()._loans()
 
     def _execute_command(self, *args: Any, **options: Any) -> Any:

@@ -18,7 +18,7 @@ from kermes._store import Store
 
 HOOKS = ("_connect", "connect", "can_read")
 
-_dial = redis.Connection._connect
+_dial: Any = redis.Connection._connect
 
 
 class Connection(redis.Connection):
@@ -37,7 +37,7 @@ class Connection(redis.Connection):
         return Socket(Link(store._engine), ("127.0.0.1", self.port), self.socket_timeout)
 
     def connect(self) -> None:
-        """A pool calls this whenever it hands the connection out, which ends any loan to the native methods."""
+        """A pool calls this whenever it hands the connection out, which ends any loan of its session."""
         sock = self._sock
         if type(sock) is Socket and not sock.link.recall():
             self.on_connect()

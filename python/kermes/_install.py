@@ -1,7 +1,7 @@
 """`install`: makes redis-py itself embedded.
 
-Its classes are changed in place and none is replaced, so `isinstance`, subclasses, tracers and names that were
-imported earlier all keep working.
+Its classes are changed in place and none is replaced, so `isinstance`, subclasses, tracers and names that
+were imported earlier all keep working.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def install(*, store: Store | None = None, network_ports: Iterable[int] = ()) ->
             _replaced.setdefault((plain, name), vars(plain).get(name))
             setattr(plain, name, vars(embedded)[name])
     for client in _CLIENTS:
-        client.__new__ = staticmethod(_new_client)  # type: ignore[method-assign]
+        client.__new__ = staticmethod(_new_client)  # type: ignore[assignment]
 
 
 def uninstall() -> None:

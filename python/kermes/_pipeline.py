@@ -11,8 +11,10 @@ from kermes._connection import borrow
 from kermes._queue import Queue
 
 
-class Pipeline(Queue, redis.client.Pipeline):  # type: ignore[misc]
+class Pipeline(Queue, redis.client.Pipeline):
     """What `Redis.pipeline` returns."""
+
+    transaction: Any
 
     def execute(self, raise_on_error: bool = True) -> list[Any]:
         """Runs the queued commands and returns their replies."""

@@ -1,7 +1,7 @@
 """What redis-py takes for a socket when its server is a store in this process.
 
-Commands run during `sendall`, on the caller's thread. Waiting is a `poll` of the link's doorbell, so that signals,
-other threads and gevent all work as they do with a real socket.
+Commands run during `sendall`, on the caller's thread. Waiting is a `poll` of the link's doorbell, so that
+signals, other threads and gevent all work as they do with a real socket.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class Socket:
         return data
 
     def fileno(self) -> int:
-        """A real socket, for programs that poll it themselves, as kombu does. A thread feeds it the replies."""
+        """A real socket, fed by a thread, for programs that poll it themselves, as kombu does."""
         if self._bridge is None:
             self.link.keep()
             self._bridge, far_end = socket.socketpair()

@@ -27,8 +27,8 @@ class Store:
     """Sixteen databases with their settings, users and scripts.
 
     With `path`, the data is kept in that directory. Without it, the data lasts as long as the store. Other
-    keywords are Redis's settings, with `_` for `-`: `Store(maxmemory="64mb", maxmemory_policy="allkeys-lru")`.
-    An unknown name or a bad value raises `ValueError`.
+    keywords are Redis's settings, with `_` for `-`: `Store(notify_keyspace_events="KEA")`. An
+    unknown name or a bad value raises `ValueError`.
     """
 
     def __init__(self, path: StrPath | None = None, **settings: Setting) -> None:
@@ -44,7 +44,7 @@ class Store:
 
     @property
     def connected(self) -> bool:
-        """Set it to `False` to test an outage: this process's clients lose their connections and get no new ones."""
+        """Set it to `False` to test an outage: this process's clients are cut off until it is `True`."""
         return self._engine.connected
 
     @connected.setter

@@ -15,7 +15,7 @@ from kermes import _addresses, _install
 
 @pytest.fixture
 def kermes_store() -> Iterator[kermes.Store]:
-    """An empty store. `advance_clock(seconds)` moves its time, and `connected = False` simulates an outage."""
+    """An empty store. `advance_clock(seconds)` moves its time, and `connected = False` cuts it off."""
     with kermes.Store() as store:
         yield store
 

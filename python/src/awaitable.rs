@@ -149,7 +149,8 @@ impl Call {
     }
 }
 
-/// Gives the class the slot through which `await` takes a result without a `StopIteration`. PyO3 cannot fill it.
+/// Gives the class the slot through which `await` takes a result without a `StopIteration`. PyO3 cannot fill
+/// it.
 pub fn prepare(py: Python<'_>) {
     // SAFETY: the class has `__await__`, so it owns a table of async slots, and no object of it exists yet.
     unsafe { (*(*py.get_type::<Call>().as_type_ptr()).tp_as_async).am_send = Some(send) };

@@ -1,7 +1,7 @@
 //! How any thread, under any lock, tells Python that a link has news.
 //!
-//! Python waits by polling a descriptor, which suits threads, signals and event loops alike. The descriptor is made
-//! at the first wait, and ringing makes a system call only while someone is waiting.
+//! Python waits by polling a descriptor, which suits threads, signals and event loops alike. The descriptor
+//! is made at the first wait, and ringing makes a system call only while someone is waiting.
 
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
@@ -17,7 +17,8 @@ const RUNG: u8 = 2;
 
 #[derive(Default)]
 pub struct Bell {
-    /// Every change is a read-modify-write with `AcqRel`, so whoever silences the bell sees what it was rung for.
+    /// Every change is a read-modify-write with `AcqRel`, so whoever silences the bell sees what it was rung
+    /// for.
     state: AtomicU8,
     cut: AtomicBool,
     /// The link has moved on to another line, so nobody will silence this bell again.

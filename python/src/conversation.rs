@@ -1,4 +1,5 @@
-//! The RESP side of a link: the engine's connection state machine, and the replies that Python has yet to take.
+//! The RESP side of a link: the engine's connection state machine, and the replies that Python has yet to
+//! take.
 
 use std::io::Write;
 use std::mem;

@@ -8,8 +8,8 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
-/// How many forks lie between this process and the one that loaded the module. It changes only in a child that
-/// has one thread.
+/// How many forks lie between this process and the one that loaded the module. It changes only in a child
+/// that has one thread.
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
 pub fn watch(module: &Bound<'_, PyModule>) -> PyResult<()> {

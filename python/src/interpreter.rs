@@ -26,8 +26,8 @@ unsafe extern "C-unwind" {
 /// Calls a method of `arguments[0]`. The last arguments go with the names in `keywords`.
 ///
 /// All Python code that this crate runs goes through here. Before 3.14, a daemon thread that wants the
-/// interpreter after it has shut down is ended by unwinding its stack, which would abort the process at the first
-/// Rust frame. Such a thread is parked instead, as 3.14 does.
+/// interpreter after it has shut down is ended by unwinding its stack, which would abort the process at the
+/// first Rust frame. Such a thread is parked instead, as 3.14 does.
 pub fn call<'py>(
     method: &Object<'py>,
     arguments: &[Argument<'_, 'py>],

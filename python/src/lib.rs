@@ -1,9 +1,9 @@
 //! `kermes._native`: the part of the Python package that has to be fast.
 //!
-//! There are two ways to a store. A [`link::Link`] stands in for the socket of a redis-py connection, and can do
-//! everything. While that connection is idle it lends its session to the client's [`shortcut::Shortcut`], whose
-//! native methods skip redis-py altogether. A native call does all of its work or none of it, and in the second
-//! case redis-py takes over, so only the common cases need native code.
+//! There are two ways to a store. A [`link::Link`] stands in for the socket of a redis-py connection, and can
+//! do everything. While that connection is idle it lends its session to the client's [`shortcut::Shortcut`],
+//! whose native methods skip redis-py altogether. A native call does all of its work or none of it, and in
+//! the second case redis-py takes over, so only the common cases need native code.
 
 mod awaitable;
 mod bell;

@@ -121,7 +121,8 @@ fn run_detached(py: Python<'_>, line: &mut Line, command: &'static Command, word
     crate::interpreter::raised(py, line.detached(py, |line, door| line.start(command, words, door)))
 }
 
-/// Gives the line back before `read` makes objects: that can run finalizers, which may want the line themselves.
+/// Gives the line back before `read` makes objects: that can run finalizers, which may want the line
+/// themselves.
 #[inline(never)]
 pub fn read_reply<'py, R>(
     py: Python<'py>,
@@ -146,7 +147,8 @@ pub fn may_take_long(command: &Command) -> bool {
     command.group == Group::Scripting || command.is(ADMIN)
 }
 
-/// Whether a command may change what its connection is or whether it can be lent, and so has to go to one that the pool has handed out.
+/// Whether a command may change what its connection is or whether it can be lent, and so has to go to one
+/// that the pool has handed out.
 pub fn changes_connection(command: &Command) -> bool {
     match command.name {
         "ping" | "echo" | "client|id" | "client|getname" => false,

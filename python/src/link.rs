@@ -1,8 +1,8 @@
 //! The far end of an embedded connection's socket: bytes go in, commands run, and bytes come out.
 //!
 //! No method waits. When there is nothing to receive, [`Link::listen`] says what to wait for and how long.
-//! Two threads may use a link at once, as a subscriber's do: whichever finds it occupied leaves its bytes behind
-//! and rings the bell.
+//! Two threads may use a link at once, as a subscriber's do: whichever finds it occupied leaves its bytes
+//! behind and rings the bell.
 
 use std::mem;
 use std::os::fd::RawFd;
@@ -98,7 +98,8 @@ impl Link {
         Ok((descriptor, patience))
     }
 
-    /// Ends any loan. If the line cannot come back, the link gets a new one and returns false: it needs a handshake.
+    /// Ends any loan. If the line cannot come back, the link gets a new one and returns false: it needs a
+    /// handshake.
     fn recall(&self, py: Python<'_>) -> PyResult<bool> {
         let bell = self.bell()?;
         let Some(mut state) = self.state.enter(py) else { return Ok(true) };

@@ -1,7 +1,8 @@
 //! The lines that a pool's idle connections have lent to native methods.
 //!
-//! A line moves: it is in its link or in a slot, never in both. With the interpreter's lock, one line serves every
-//! thread, and a second is lent only while a script has the first. Without it, each thread keeps to a line of its own.
+//! A line moves: it is in its link or in a slot, never in both. With the interpreter's lock, one line serves
+//! every thread, and a second is lent only while a script has the first. Without it, each thread keeps to a
+//! line of its own.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

@@ -1,4 +1,5 @@
-//! The native base of clients and pipelines: whether redis-py may be skipped, and the generic way of skipping it.
+//! The native base of clients and pipelines: whether redis-py may be skipped, and the generic way of skipping
+//! it.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -145,7 +146,16 @@ impl Shortcut {
 
     /// Whether the shortcut is on, and lacks a line.
     fn _needs_loan(slf: &Bound<'_, Self>) -> bool {
-        loans(slf, Level::Connection).is_some_and(|loans| loans.borrow(slf.py()).is_none())
+        loans(slf, Level::Connection).is_some_and(|loans| !loans.are_forgone.load(Relaxed) && loans.borrow(slf.py()).is_none())
+    }
+
+    /// Takes over the review of a client that this one is a copy of.
+    fn _resemble(&self, model: &Bound<'_, Self>) {
+        if let Some(loans) = model.get().loans.get()
+            && self.loans.set(loans.clone_ref(model.py())).is_ok()
+        {
+            self.verdict.store(model.get().verdict.load(Relaxed), Relaxed);
+        }
     }
 
     fn _take_loan(&self, link: &Bound<'_, Link>, errors: Option<&str>, callbacks: &str) {

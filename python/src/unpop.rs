@@ -1,8 +1,8 @@
 //! Puts back what a blocking pop took for a client that left before it could be told.
 //!
-//! A writer serves a blocked client at once, which keeps the order fair. So an element can be on its way just as a
-//! task is cancelled, a socket times out or Ctrl-C arrives. Other blocking commands need none of this: a move
-//! leaves its element in the destination, and a stream keeps its entries.
+//! A writer serves a blocked client at once, which keeps the order fair. So an element can be on its way just
+//! as a task is cancelled, a socket times out or Ctrl-C arrives. Other blocking commands need none of this: a
+//! move leaves its element in the destination, and a stream keeps its entries.
 
 use kermes::Session;
 

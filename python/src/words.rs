@@ -1,7 +1,7 @@
 //! Turns Python's values into a command's words, exactly as redis-py's encoder would.
 //!
-//! Strings are borrowed, not copied. Whatever redis-py would refuse, or might treat in a way of its own, gives
-//! `None`, and the caller leaves the call to redis-py.
+//! Strings are borrowed, not copied. Whatever redis-py would refuse, or might treat in a way of its own,
+//! gives `None`, and the caller leaves the call to redis-py.
 #![allow(unsafe_code)]
 
 use std::{mem, ptr};
@@ -40,6 +40,11 @@ impl<'a, 'py> Words<'a, 'py> {
     #[inline(always)]
     pub fn push(&mut self, word: &'a [u8]) {
         self.slices.push(word);
+    }
+
+    /// Starts again from the command's name.
+    pub fn keep_name(&mut self) {
+        self.slices.truncate(1);
     }
 
     #[inline(always)]
@@ -98,7 +103,8 @@ impl<'a, 'py> Words<'a, 'py> {
     }
 
     fn keep(&mut self, object: Object<'py>) -> Argument<'a, 'py> {
-        // SAFETY: `kept` holds the object until `self` goes, and slices are lent out only for borrows of `self`.
+        // SAFETY: `kept` holds the object until `self` goes, and slices are lent out only for borrows of
+        // `self`.
         let borrowed = unsafe { Borrowed::from_ptr(object.py(), object.as_ptr()) };
         self.kept.push(object);
         borrowed

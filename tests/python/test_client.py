@@ -108,6 +108,15 @@ def test_a_changed_response_callback_is_used(kermes_store, r):
     assert kermes.Redis(connection_pool=r.connection_pool).get("key") == b"5"
 
 
+def test_clients_of_one_pool_share_nothing_else(r):
+    r.set("key", 5)
+    clients = [kermes.Redis(connection_pool=r.connection_pool) for _ in range(3)]
+    clients[1].set_response_callback("GET", int)
+    clients.append(kermes.Redis(connection_pool=r.connection_pool))
+    assert [client.get("key") for client in clients] == [b"5", 5, b"5", b"5"]
+    assert clients[2].pipeline().hscan("missing").execute() == [(0, {})]
+
+
 def test_a_connection_subclass_is_not_bypassed(kermes_store):
     sent = []
 

@@ -1,4 +1,4 @@
-"""Libraries that are built on redis-py, unchanged, under `python -m kermes`. They come with the `frameworks` extra."""
+"""Libraries built on redis-py, unchanged, under `python -m kermes`. The `frameworks` extra installs them."""
 
 import pytest
 
@@ -57,7 +57,8 @@ def test_flask_session_and_flask_caching():
         def page():
             return str(next(renders))
         browser = app.test_client()
-        print([browser.get(path).text for path in ("/visit", "/visit", "/page", "/page")], redis.Redis().dbsize())
+        pages = [browser.get(path).text for path in ("/visit", "/visit", "/page", "/page")]
+        print(pages, redis.Redis().dbsize())
     """
     assert embedded(program) == "['1', '2', '1', '1'] 2"
 
@@ -70,7 +71,8 @@ def test_limits():
         for kind in strategies.FixedWindowRateLimiter, strategies.MovingWindowRateLimiter:
             print([kind(storage).hit(rate, kind.__name__) for _ in range(3)])
         async def main():
-            storage = limits.storage.storage_from_string("async+redis://localhost", implementation="redispy")
+            url = "async+redis://localhost:6379"
+            storage = limits.storage.storage_from_string(url, implementation="redispy")
             print([await limits.aio.strategies.MovingWindowRateLimiter(storage).hit(rate) for _ in range(3)])
         asyncio.run(main())
     """
@@ -114,8 +116,9 @@ def test_fastapi_under_uvloop():
             await asyncio.sleep(0.05)
             return await client.rpush("jobs", "one")
         async def main():
-            async with httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app") as browser:
-                print([page.json() for page in await asyncio.gather(browser.get("/take"), browser.get("/give"))])
+            browser = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
+            pages = await asyncio.gather(browser.get("/take"), browser.get("/give"))
+            print([page.json() for page in pages])
         uvloop.run(main())
     """
     assert embedded(program) == "['one', 1]"

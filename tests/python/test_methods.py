@@ -84,7 +84,7 @@ def fill(client):
 
 
 def contents(client):
-    return {key: (client.dump(key), client.ttl(key) > 0) for key in client.keys()}
+    return {key: (client.dump(key), client.ttl(key) > 0) for key in client.keys("*")}
 
 
 def make_call(method, generator):

@@ -17,10 +17,11 @@ from kermes._store import Store, StrPath
 from kermes.asyncio._connection import Connection, borrow
 
 
-class Redis(Shortcut, redis.asyncio.Redis):
-    """`redis.asyncio.Redis`, on a store inside this process. It takes `store=` and `path=`, as `kermes.Redis` does.
+class Redis(Shortcut, redis.asyncio.Redis):  # type: ignore[misc]
+    """`redis.asyncio.Redis`, on a store inside this process.
 
-    A call that need not wait finishes on the loop's own thread. A busy task gives way about once a millisecond.
+    It takes `store=` and `path=`, as `kermes.Redis` does. A call that need not wait finishes on the
+    loop's own thread. A busy task gives way about once a millisecond.
     """
 
     def __init__(self, *, store: Store | None = None, path: StrPath | None = None, **kwargs: Any) -> None:

@@ -18,7 +18,7 @@ from kermes.asyncio._stream import Stream
 
 HOOKS = ("_connect", "connect", "send_packed_command", "__del__")
 
-_dial = redis.asyncio.Connection._connect
+_dial: Any = redis.asyncio.Connection._connect
 
 
 class Connection(redis.asyncio.Connection):
@@ -39,7 +39,7 @@ class Connection(redis.asyncio.Connection):
             self._reader = self._writer = Stream(Link(store._engine), ("127.0.0.1", int(self.port)))
 
     async def connect(self) -> None:
-        """A pool calls this whenever it hands the connection out, which ends any loan to the native methods."""
+        """A pool calls this whenever it hands the connection out, which ends any loan of its session."""
         stream = self._writer
         if type(stream) is Stream and not stream.link.recall():
             await self.on_connect()
@@ -60,7 +60,7 @@ class Connection(redis.asyncio.Connection):
             await self.disconnect(nowait=True)
             raise
 
-    def __del__(self) -> None:
+    def __del__(self, *_: Any) -> None:
         """An embedded connection holds nothing that needs a loop to release it, so it does not warn."""
         if type(getattr(self, "_writer", None)) is not Stream:
             AbstractConnection.__del__(self)

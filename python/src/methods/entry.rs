@@ -1,7 +1,7 @@
 //! The C functions behind native methods, and putting them on a class.
 //!
-//! They bypass PyO3's wrappers, which cost as much as a whole `get` may. Each is a method descriptor of the very
-//! class that it is called on, which lets CPython's specializing interpreter call it directly.
+//! They bypass PyO3's wrappers, which cost as much as a whole `get` may. Each is a method descriptor of the
+//! very class that it is called on, which lets CPython's specializing interpreter call it directly.
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
@@ -50,8 +50,8 @@ unsafe extern "C" fn enter<M: Manner>(
     keywords: Pointer,
     row: &'static Row,
 ) -> Pointer {
-    // SAFETY: the thread is attached, and the caller keeps every object alive during the call. The arguments by
-    // name follow those by position, and `Borrowed` is a transparent pointer.
+    // SAFETY: the thread is attached, and the caller keeps every object alive during the call. The arguments
+    // by name follow those by position, and `Borrowed` is a transparent pointer.
     let (client, arguments, keywords) = unsafe {
         let py = Python::assume_attached();
         let keywords = Borrowed::from_ptr_or_opt(py, keywords).map(|names| names.cast_unchecked::<PyTuple>());

@@ -60,7 +60,8 @@ trait Manner {
     fn attempt<'py>(row: &'static Row, invocation: Invocation<'_, 'py>) -> Attempt<'py>;
 }
 
-/// Spells the command into `$words`, or declines. It cannot be a function, since the words borrow from its stack.
+/// Spells the command into `$words`, or declines. It cannot be a function, since the words borrow from its
+/// stack.
 macro_rules! spell {
     ($row:ident, $invocation:ident => $loans:pat, $command:ident, $words:ident, $shape:ident) => {
         let Some($loans) = shortcut::loans($invocation.client, Level::Methods) else {

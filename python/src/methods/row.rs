@@ -1,7 +1,7 @@
 //! One of redis-py's methods as data: its parameters, the command it sends, and the shape of its result.
 //!
-//! A row need not cover all that its method accepts. Any call that it cannot match is left to redis-py, which is
-//! also how a bad call gets redis-py's own error.
+//! A row need not cover all that its method accepts. Any call that it cannot match is left to redis-py, which
+//! is also how a bad call gets redis-py's own error.
 
 use std::sync::OnceLock;
 
@@ -79,8 +79,8 @@ pub struct Row {
     named: usize,
     /// How many parameters have to be looked at even when they are not given.
     needed: usize,
-    /// How many arguments make a call that is only values, sent as they come.
-    plain: Option<usize>,
+    /// See [`plain_counts`].
+    plain: u32,
 }
 
 impl Row {
@@ -91,13 +91,10 @@ impl Row {
         shape: Shape,
     ) -> Self {
         assert!(parameters.len() <= MOST_PARAMETERS);
-        let (mut named, mut needed, mut values, mut place) = (parameters.len(), 0, 0, 0);
+        let (mut named, mut needed, mut place) = (parameters.len(), 0, 0);
         while place < parameters.len() {
             match parameters[place].kind {
                 Kind::Rest => named = place,
-                Kind::Value | Kind::Default(_) if values == place => {
-                    (needed, values) = (place + 1, place + 1)
-                }
                 Kind::Value | Kind::Default(_) | Kind::Bit | Kind::List | Kind::Pairs | Kind::ScoredPairs => {
                     needed = place + 1;
                 }
@@ -105,7 +102,7 @@ impl Row {
             }
             place += 1;
         }
-        let plain = if values == needed { Some(values) } else { None };
+        let plain = plain_counts(parameters, needed);
         Self { method, name, command: OnceLock::new(), parameters, shape, named, needed, plain }
     }
 
@@ -119,15 +116,29 @@ impl Row {
     ) -> Option<(&'static Command, Shape)> {
         let command = (*self.command.get_or_init(|| commands::find(self.name.as_bytes())))?;
         words.push(self.name.as_bytes());
-        let has_rest = self.named < self.parameters.len();
-        let is_plain = |count| arguments.len() == count || (has_rest && arguments.len() > count);
-        let shape = if keywords.is_none() && self.plain.is_some_and(is_plain) {
-            arguments.iter().try_for_each(|&value| words.push_value(value))?;
+        let shape = if keywords.is_none() && self.spell_plainly(arguments, words).is_some() {
             self.shape
         } else {
+            words.keep_name();
             self.spell_in_full(arguments, keywords, words)?
         };
         command.takes(words.as_slices().len()).then_some((command, shape))
+    }
+
+    #[inline(always)]
+    fn spell_plainly<'a, 'py>(&self, arguments: &[Argument<'a, 'py>], words: &mut Words<'a, 'py>) -> Option<()> {
+        if self.plain >> arguments.len().min(31) & 1 == 0 {
+            return None;
+        }
+        for &value in arguments {
+            words.push_value(value)?;
+        }
+        if arguments.len() < self.needed
+            && let Kind::Default(word) = self.parameters[arguments.len()].kind
+        {
+            words.push(word.as_bytes());
+        }
+        Some(())
     }
 
     fn spell_in_full<'a, 'py>(
@@ -181,6 +192,23 @@ impl Row {
         }
         Some(shape)
     }
+}
+
+/// A bit for each number of arguments that can be sent just as they come, with at most one default after them.
+const fn plain_counts(parameters: &[Parameter], needed: usize) -> u32 {
+    let (mut counts, mut count) = (0, 0);
+    while count < parameters.len() {
+        match parameters[count].kind {
+            Kind::Rest => return counts | u32::MAX << count,
+            Kind::Value | Kind::Partner => {}
+            Kind::Default(_) | Kind::Optional if count + 1 >= needed => counts |= 1 << count,
+            Kind::Default(_) => {}
+            _ if count < needed => return counts,
+            _ => break,
+        }
+        count += 1;
+    }
+    counts | 1 << count
 }
 
 /// Says whether the parameter was used.
