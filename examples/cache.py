@@ -19,7 +19,7 @@ def render_page() -> str:
 
 
 def main() -> None:
-    store = kermes.Store()
+    store = kermes.Store(maxmemory="64mb", maxmemory_policy="allkeys-lru")
     client = kermes.Redis(store=store, decode_responses=True)
     print("first request:", cached(client, "page:home", render_page))
     print("second request:", cached(client, "page:home", render_page))

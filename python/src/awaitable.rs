@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 use std::{mem, ptr};
 
@@ -18,7 +19,7 @@ use crate::line::{self, Attempt};
 use crate::methods::as_command;
 use crate::objects::Shape;
 use crate::shortcut::{self, Level, Shortcut};
-use crate::words::Recording;
+use crate::words::{Recording, Slices};
 
 /// How long tasks may keep calling the store without letting the loop run.
 const TURN: Duration = Duration::from_millis(1);
@@ -47,6 +48,7 @@ pub struct Call {
     client: Py<Shortcut>,
     command: &'static Command,
     words: Recording,
+    place: Range<usize>,
     shape: Shape,
     progress: TryCell<Progress>,
 }
@@ -69,9 +71,9 @@ impl Call {
         shape: Shape,
     ) -> Self {
         let mut recording = Recording::default();
-        recording.extend(words);
+        let place = recording.add(words);
         let (client, progress) = (client.clone().unbind(), TryCell::new(Progress::New));
-        Self { client, command, words: recording, shape, progress }
+        Self { client, command, words: recording, place, shape, progress }
     }
 
     #[inline]
@@ -81,7 +83,7 @@ impl Call {
 
     /// The same call, as a coroutine of the client's `execute_command`.
     fn coroutine<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let (arguments, options) = as_command(py, &self.words.words(0..self.words.len()), self.shape)?;
+        let (arguments, options) = as_command(py, self.words.words(&self.place), self.shape)?;
         self.client.bind(py).call_method(intern!(py, "execute_command"), arguments, Some(&options))
     }
 
@@ -111,9 +113,10 @@ impl Call {
         if !matches!(this.replace(py, Progress::Spent), Progress::New) {
             return Err(reused());
         }
+        let mut words = Slices::new();
+        this.words.read(&this.place, &mut words);
         if !is_turn_over()
             && let Some(loan) = shortcut::borrow(this.client.bind(py), Level::Methods)
-            && let words = this.words.words(0..this.words.len())
             && let Attempt::Made(result) = line::run(py, loan, this.command, &words, this.shape, false)
         {
             this.replace(py, Progress::Finished(fetched(py, result)?.unbind()));

@@ -32,6 +32,7 @@ struct State {
 }
 
 #[pymethods]
+#[allow(clippy::needless_pass_by_value)] // PyO3 hands its arguments over.
 impl Engine {
     #[new]
     fn new(py: Python<'_>, path: Option<PathBuf>, settings: Pairs) -> PyResult<Self> {

@@ -44,7 +44,7 @@ pub fn call<'py>(
 
     let positional = arguments.len() - keywords.map_or(0, |names| names.len());
     assert!((1..=arguments.len()).contains(&positional));
-    let keywords = keywords.map_or(ptr::null_mut(), |names| names.as_ptr());
+    let keywords = keywords.map_or(ptr::null_mut(), Borrowed::as_ptr);
     let guard = ParkIfUnwound;
     // SAFETY: `Borrowed` is a transparent pointer to a live object, and the counts were checked above.
     let result = unsafe {

@@ -127,7 +127,9 @@ impl Link {
         let Ok(bell) = self.bell() else { return };
         bell.cut();
         let abandoned = mem::take(&mut self.doorstep().abandoned);
-        abandoned.iter().for_each(|bell| bell.cut());
+        for bell in abandoned {
+            bell.cut();
+        }
         if let Some(mut state) = self.state.enter(py) {
             state.fetch(py, &bell);
             state.hang_up(py);

@@ -140,12 +140,21 @@ impl<'a, 'py> Objects<'a, 'py> {
     }
 
     /// The next reply. An error becomes an exception object, which is returned and not raised.
-    #[inline]
+    #[inline(never)]
     pub fn next(&mut self, shape: Shape) -> Option<Object<'py>> {
         let item = self.item()?;
         match self.style.scalar(self.py, item, shape) {
             Scalar::Made(object) => object,
             Scalar::Other => self.other(item, shape),
+        }
+    }
+
+    /// An element of an aggregate, which is nearly always a string.
+    #[inline(always)]
+    fn element(&mut self) -> Option<Object<'py>> {
+        match self.reader.next_bulk() {
+            Some(text) => self.style.string(self.py, text),
+            None => self.next(Shape::Plain),
         }
     }
 
@@ -163,7 +172,7 @@ impl<'a, 'py> Objects<'a, 'py> {
             (Item::Array(length), Shape::Scored | Shape::Popped) => self.scored(length, shape),
             (Item::Array(2), Shape::Pair) => self.pair(Shape::Plain),
             (Item::Array(length) | Item::Set(length) | Item::Push(length), _) => {
-                new_list(py, length, || self.next(Shape::Plain))
+                new_list(py, length, || self.element())
             }
             (Item::Bulk(text) | Item::Status(text) | Item::Verbatim { text, .. }, _) => {
                 self.style.string(py, text)
@@ -180,7 +189,7 @@ impl<'a, 'py> Objects<'a, 'py> {
     fn dict(&mut self, pairs: usize) -> Option<Object<'py>> {
         let dict = PyDict::new(self.py);
         for _ in 0..pairs {
-            raised(self.py, dict.set_item(self.next(Shape::Plain)?, self.next(Shape::Plain)?))?;
+            raised(self.py, dict.set_item(self.element()?, self.element()?))?;
         }
         Some(dict.into_any())
     }
@@ -188,7 +197,7 @@ impl<'a, 'py> Objects<'a, 'py> {
     fn set(&mut self, length: usize) -> Option<Object<'py>> {
         let set = raised(self.py, PySet::empty(self.py))?;
         for _ in 0..length {
-            raised(self.py, set.add(self.next(Shape::Plain)?))?;
+            raised(self.py, set.add(self.element()?))?;
         }
         Some(set.into_any())
     }
@@ -208,7 +217,7 @@ impl<'a, 'py> Objects<'a, 'py> {
     }
 
     fn pair(&mut self, second: Shape) -> Option<Object<'py>> {
-        let items = [self.next(Shape::Plain)?, self.next(second)?];
+        let items = [self.element()?, self.next(second)?];
         let pair = match self.style.callbacks {
             Callbacks::Resp2 => PyTuple::new(self.py, items).map(Bound::into_any),
             Callbacks::Resp3 | Callbacks::Unified => PyList::new(self.py, items).map(Bound::into_any),

@@ -15,7 +15,7 @@ use crate::line::{self, Line};
 use crate::loans::Loan;
 use crate::methods::as_command;
 use crate::objects::Shape;
-use crate::words::Recording;
+use crate::words::{Recording, Slices};
 
 /// How many commands have their keys fetched together.
 const BATCH: usize = 16;
@@ -66,14 +66,12 @@ impl Queue {
 
     #[inline]
     fn push(&mut self, command: &'static Command, words: &[&[u8]], source: Source) {
-        let start = self.words.len();
-        self.words.extend(words);
-        self.entries.push(Entry { command, words: start..self.words.len(), source });
+        self.entries.push(Entry { command, words: self.words.add(words), source });
     }
 
     pub fn to_commands<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
         let commands = self.entries.iter().map(|entry| match &entry.source {
-            Source::Method(shape) => as_command(py, &self.words.words(entry.words.clone()), *shape),
+            Source::Method(shape) => as_command(py, self.words.words(&entry.words), *shape),
             Source::Call(arguments, options) => Ok((arguments.bind(py).clone(), options.bind(py).clone())),
         });
         PyList::new(py, commands.collect::<PyResult<Vec<_>>>()?)
@@ -144,12 +142,11 @@ impl Queue {
     /// Returns how many commands have run, in all. It stops at one that meets a lock.
     fn run_from(&self, from: usize, line: &mut Line, door: &mut dyn Door) -> usize {
         let (session, reply) = (&mut line.pipe.session, &mut line.reply);
-        let mut done = from;
+        let (mut done, mut words) = (from, Slices::new());
         'all: for batch in self.entries[from..].chunks(BATCH) {
-            let keyed = batch.iter().filter(|entry| entry.words.len() > 1);
-            session.begin_batch(keyed.map(|entry| self.words.word(entry.words.start + 1)));
+            session.begin_batch(batch.iter().filter_map(|entry| self.words.words(&entry.words).nth(1)));
             for entry in batch {
-                let words = self.words.words(entry.words.clone());
+                self.words.read(&entry.words, &mut words);
                 if session.start_with(entry.command, &words, reply, door) != Outcome::Done {
                     break 'all;
                 }

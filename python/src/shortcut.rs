@@ -146,7 +146,8 @@ impl Shortcut {
 
     /// Whether the shortcut is on, and lacks a line.
     fn _needs_loan(slf: &Bound<'_, Self>) -> bool {
-        loans(slf, Level::Connection).is_some_and(|loans| !loans.are_forgone.load(Relaxed) && loans.borrow(slf.py()).is_none())
+        loans(slf, Level::Connection)
+            .is_some_and(|loans| !loans.are_forgone.load(Relaxed) && loans.borrow(slf.py()).is_none())
     }
 
     /// Takes over the review of a client that this one is a copy of.
@@ -161,11 +162,12 @@ impl Shortcut {
     fn _take_loan(&self, link: &Bound<'_, Link>, errors: Option<&str>, callbacks: &str) {
         match (self.loans.get(), Style::new(errors, callbacks)) {
             (Some(loans), Some(style)) => link.get().lend(loans.bind(link.py()), style),
-            _ => self._forgo_loans(),
+            _ => self.forgo_loans(),
         }
     }
 
-    fn _forgo_loans(&self) {
+    #[pyo3(name = "_forgo_loans")]
+    fn forgo_loans(&self) {
         self.loans.get().inspect(|loans| loans.get().are_forgone.store(true, Relaxed));
         self.verdict.store(UNREVIEWED, Relaxed);
     }

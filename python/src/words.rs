@@ -4,7 +4,8 @@
 //! gives `None`, and the caller leaves the call to redis-py.
 #![allow(unsafe_code)]
 
-use std::{mem, ptr};
+use std::ops::Range;
+use std::{iter, mem, ptr, slice};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMemoryView, PyTuple};
@@ -56,6 +57,7 @@ impl<'a, 'py> Words<'a, 'py> {
         Some(())
     }
 
+    #[inline]
     pub fn push_integer(&mut self, py: Python<'py>, integer: i64) -> Option<()> {
         const SINGLE: &[u8] = b"0123456789";
         match integer {
@@ -78,7 +80,9 @@ impl<'a, 'py> Words<'a, 'py> {
             }
         } else if value.is_exact_instance_of::<PyByteArray>() || value.is_exact_instance_of::<PyMemoryView>()
         {
-            return self.push_kept(py.get_type::<PyBytes>().call1((value,)).ok()?);
+            // SAFETY: the result is a new reference, or null and an exception.
+            let copy = unsafe { Bound::from_owned_ptr_or_err(py, ffi::PyBytes_FromObject(value.as_ptr())) };
+            return self.push_kept(copy.ok()?);
         } else if !value.is_exact_instance_of::<PyInt>() {
             return None;
         }
@@ -110,28 +114,29 @@ impl<'a, 'py> Words<'a, 'py> {
         borrowed
     }
 
-    /// A value from a container. Only strings and numbers are taken: converting anything else could run the
-    /// garbage collector, and with it code that empties the container.
-    #[inline]
+    /// A value from a container. Converting values runs no Python code, not even the garbage collector.
+    #[inline(always)]
     fn push_item(&mut self, py: Python<'py>, item: *mut ffi::PyObject) -> Option<()> {
         // SAFETY: the container outlives `self`, and nothing can change it before the words have been used.
-        let item = unsafe { Borrowed::from_ptr(py, item) };
-        if item.is_exact_instance_of::<PyByteArray>() || item.is_exact_instance_of::<PyMemoryView>() {
-            return None;
-        }
-        self.push_value(item)
+        self.push_value(unsafe { Borrowed::from_ptr(py, item) })
     }
 
     /// The items of a list or a tuple that is not empty, or else one value.
     pub fn push_list(&mut self, mut list: Argument<'a, 'py>) -> Option<()> {
-        if let Ok(mutable) = list.cast_exact::<PyList>() {
-            list = self.keep(mutable.to_tuple().into_any());
+        if !list.is_exact_instance_of::<PyList>() && !list.is_exact_instance_of::<PyTuple>() {
+            return self.push_value(list);
         }
-        let Ok(tuple) = list.cast_exact::<PyTuple>() else { return self.push_value(list) };
-        let items = tuple.as_slice();
-        self.slices.reserve(items.len());
-        items.first()?;
-        items.iter().try_for_each(|item| self.push_item(list.py(), item.as_ptr()))
+        if cfg!(Py_GIL_DISABLED)
+            && let Ok(shared) = list.cast_exact::<PyList>()
+        {
+            list = self.keep(shared.to_tuple().into_any());
+        }
+        // SAFETY: it is a list or a tuple, and the interpreter's lock or the copy keeps it from changing.
+        let items = unsafe {
+            let length = ffi::PySequence_Fast_GET_SIZE(list.as_ptr()) as usize;
+            (length != 0).then(|| slice::from_raw_parts(ffi::PySequence_Fast_ITEMS(list.as_ptr()), length))?
+        };
+        items.iter().try_for_each(|&item| self.push_item(list.py(), item))
     }
 
     /// The keys and values of a `dict` that is not empty. It must come last.
@@ -153,33 +158,39 @@ impl<'a, 'py> Words<'a, 'py> {
     }
 }
 
-/// Words that own their bytes, for commands that run later.
+/// Words that own their bytes, for commands that run later. Each is its length and then its bytes.
 #[derive(Default)]
-pub struct Recording {
-    bytes: SmallVec<[u8; 64]>,
-    ends: SmallVec<[usize; 4]>,
-}
+pub struct Recording(Vec<u8>);
 
 impl Recording {
-    pub fn len(&self) -> usize {
-        self.ends.len()
-    }
-
+    /// Says where the words went.
     #[inline]
-    pub fn extend(&mut self, words: &[&[u8]]) {
+    pub fn add(&mut self, words: &[&[u8]]) -> Range<usize> {
+        let start = self.0.len();
+        self.0.reserve(words.iter().map(|word| size_of::<usize>() + word.len()).sum());
         for word in words {
-            self.bytes.extend_from_slice(word);
-            self.ends.push(self.bytes.len());
+            self.0.extend_from_slice(&word.len().to_ne_bytes());
+            self.0.extend_from_slice(word);
         }
+        start..self.0.len()
     }
 
-    #[inline]
-    pub fn word(&self, place: usize) -> &[u8] {
-        &self.bytes[place.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[place]]
+    #[inline(always)]
+    pub fn words(&self, place: &Range<usize>) -> impl Iterator<Item = &[u8]> {
+        let mut rest = &self.0[place.clone()];
+        iter::from_fn(move || {
+            let (length, after) = rest.split_first_chunk()?;
+            rest = after;
+            rest.split_off(..usize::from_ne_bytes(*length))
+        })
     }
 
-    #[inline]
-    pub fn words(&self, places: std::ops::Range<usize>) -> Slices<'_> {
-        places.map(|place| self.word(place)).collect()
+    /// Replaces the contents of `slices`, which is quicker than making new ones.
+    #[inline(always)]
+    pub fn read<'a>(&'a self, place: &Range<usize>, slices: &mut Slices<'a>) {
+        slices.clear();
+        for word in self.words(place) {
+            slices.push(word);
+        }
     }
 }

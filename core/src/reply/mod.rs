@@ -262,8 +262,9 @@ impl Reply {
         let digit = |value: i64| b'0' + (value % 10) as u8;
         match (self.encoding, number) {
             (Encoding::Packed, _) => {
-                self.bytes.push(kind);
-                self.bytes.extend_from_slice(&number.to_le_bytes());
+                let mut header = [kind; 9];
+                header[1..].copy_from_slice(&number.to_le_bytes());
+                self.bytes.extend_from_slice(&header);
             }
             (Encoding::Resp, 0..10) => self.bytes.extend_from_slice(&[kind, digit(number), b'\r', b'\n']),
             (Encoding::Resp, 10..100) => {

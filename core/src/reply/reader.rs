@@ -33,6 +33,15 @@ impl<'a> Reader<'a> {
         Self(packed)
     }
 
+    /// The next item if it is a string, without the cost of telling the other kinds apart.
+    #[inline(always)]
+    pub fn next_bulk(&mut self) -> Option<&'a [u8]> {
+        let (&[b'$', length @ ..], rest) = self.0.split_first_chunk::<9>()? else { return None };
+        let (bytes, rest) = rest.split_at_checked(u64::from_le_bytes(length).try_into().ok()?)?;
+        self.0 = rest;
+        Some(bytes)
+    }
+
     /// The bytes that have not been read.
     pub fn rest(&self) -> &'a [u8] {
         self.0

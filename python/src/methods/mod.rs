@@ -31,19 +31,19 @@ pub fn parameters(method: &str) -> PyResult<Vec<&'static str>> {
 }
 
 /// What `execute_command` needs to give the same result as the method that spelt these words.
-pub fn as_command<'py>(
+pub fn as_command<'a, 'py>(
     py: Python<'py>,
-    words: &[&[u8]],
+    words: impl Iterator<Item = &'a [u8]>,
     shape: Shape,
 ) -> PyResult<(Bound<'py, PyTuple>, Bound<'py, PyDict>)> {
     // redis-py looks up callbacks by the name, and quotes the rest in errors.
-    let object = |(place, word): (usize, &&[u8])| match place {
+    let object = |(place, word): (usize, &[u8])| match place {
         0 => PyString::new(py, &String::from_utf8_lossy(word)).into_any(),
         _ => PyBytes::new(py, word).into_any(),
     };
     let options = PyDict::new(py);
     shape.option().map(|name| options.set_item(name, true)).transpose()?;
-    Ok((PyTuple::new(py, words.iter().enumerate().map(object))?, options))
+    Ok((PyTuple::new(py, words.enumerate().map(object).collect::<Vec<_>>())?, options))
 }
 
 /// One call of a method, as CPython passes it.

@@ -126,7 +126,11 @@ impl Row {
     }
 
     #[inline(always)]
-    fn spell_plainly<'a, 'py>(&self, arguments: &[Argument<'a, 'py>], words: &mut Words<'a, 'py>) -> Option<()> {
+    fn spell_plainly<'a, 'py>(
+        &self,
+        arguments: &[Argument<'a, 'py>],
+        words: &mut Words<'a, 'py>,
+    ) -> Option<()> {
         if self.plain >> arguments.len().min(31) & 1 == 0 {
             return None;
         }
@@ -200,9 +204,8 @@ const fn plain_counts(parameters: &[Parameter], needed: usize) -> u32 {
     while count < parameters.len() {
         match parameters[count].kind {
             Kind::Rest => return counts | u32::MAX << count,
-            Kind::Value | Kind::Partner => {}
             Kind::Default(_) | Kind::Optional if count + 1 >= needed => counts |= 1 << count,
-            Kind::Default(_) => {}
+            Kind::Value | Kind::Partner | Kind::Default(_) => {}
             _ if count < needed => return counts,
             _ => break,
         }
