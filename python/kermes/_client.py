@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import redis
-from redis.client import EMPTY_RESPONSE, NEVER_DECODE, CaseInsensitiveDict
+from redis.client import CaseInsensitiveDict
 
 from kermes import _native
 from kermes._connection import Connection, borrow
@@ -96,11 +96,9 @@ class Redis(Shortcut, redis.Redis):
     def _execute_command(self, *args: Any, **options: Any) -> Any:
         if self._needs_loan():
             borrow(self)
-        raw = NEVER_DECODE in options
-        if EMPTY_RESPONSE in options or (reply := self._run(args, raw)) is NotImplemented:
+        reply = self._reply(args, options)
+        if reply is NotImplemented:
             return super()._execute_command(*args, **options)
-        if raw:
-            del options[NEVER_DECODE]
         return self._finish(reply, args[0], options)
 
 

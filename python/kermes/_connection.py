@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import redis
+from redis._parsers import hiredis
 from redis.connection import AbstractConnection, SSLConnection
 
 from kermes._addresses import store_for
@@ -18,6 +19,7 @@ from kermes._store import Store
 
 HOOKS = ("_connect", "connect", "can_read")
 
+_HIREDIS_POLLS = hasattr(hiredis, "_socket_can_read")
 _dial: Any = redis.Connection._connect
 
 
@@ -44,13 +46,11 @@ class Connection(redis.Connection):
         AbstractConnection.connect(self)
 
     def can_read(self, timeout: float = 0) -> Any:
+        if not self._sock:
+            self.connect()
         parser: Any = self._parser
-        # From redis-py 8 on, the hiredis parser polls the socket's descriptor. Reading needs none.
-        if (
-            type(self._sock) is Socket
-            and hasattr(parser, "_reader")
-            and not hasattr(parser, "_next_response")
-        ):
+        # In redis-py 8 the hiredis parser polls the socket's descriptor. Reading needs none.
+        if _HIREDIS_POLLS and type(self._sock) is Socket and type(parser) is hiredis._HiredisParser:
             return parser._reader.has_data() or parser.read_from_socket(timeout, raise_on_timeout=False)
         return AbstractConnection.can_read(self, timeout)
 

@@ -15,7 +15,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from redis._parsers import Encoder
-from redis.client import CaseInsensitiveDict
+from redis.client import EMPTY_RESPONSE, NEVER_DECODE, CaseInsensitiveDict
 
 from kermes import _native
 from kermes._store import Store, StrPath
@@ -63,6 +63,16 @@ class Shortcut(_native.Shortcut):
         else:
             errors = encoder.encoding_errors if encoder.decode_responses else None
             self._take_loan(link, errors, _shapes(self.connection_pool.connection_kwargs))
+
+    def _reply(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """`_run`, with the options that redis-py's `parse_response` acts on."""
+        raw = NEVER_DECODE in options
+        if EMPTY_RESPONSE in options or (raw and args[0] == "INFO"):
+            return NotImplemented
+        reply = self._run(args, raw)
+        if raw and reply is not NotImplemented:
+            del options[NEVER_DECODE]
+        return reply
 
     def _finish(self, reply: Any, name: Any, options: dict[str, Any]) -> Any:
         callback = self.response_callbacks.get(name)

@@ -29,10 +29,12 @@ class Socket:
     def sendall(self, data: bytes | bytearray | memoryview) -> None:
         self.link.send(bytes(data))
 
-    def recv(self, limit: int) -> bytes:
+    def recv(self, limit: int, flags: int = 0) -> bytes:
+        if flags:
+            self.fileno()
         if self._bridge is not None:
             self._bridge.settimeout(self._timeout)
-            return self._bridge.recv(limit)
+            return self._bridge.recv(limit, flags)
         return self._receive(limit, self._timeout)
 
     def recv_into(self, buffer: bytearray) -> int:

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kermes::Store;
+use kermes::client::Origin;
 use kermes::commands::{ADMIN, Command, Group, WHILE_SUBSCRIBED};
 use kermes::context::Door;
 use kermes::reply::{Encoding, Protocol, Reply};
@@ -41,6 +42,12 @@ impl Line {
     pub fn new(store: &Store) -> Box<Self> {
         let (mut session, bell) = (store.session(), Arc::<Bell>::default());
         session.set_patience(PATIENCE);
+        let handle = &session.client().handle;
+        // `CLIENT KILL` picks its victims by address, so each line has one of its own.
+        let (address, local_address) = (format!("embedded:{}", handle.id), "embedded:0".into());
+        let origin =
+            Origin { address, local_address, descriptor: -1, is_unix: false, is_local: true, thread: 0 };
+        _ = handle.profile.origin.set(origin);
         session.mailbox().set_waker(Some(Arc::clone(&bell).into()));
         let reply = Reply::new(Encoding::Packed, Protocol::Resp2);
         Box::new(Self { pipe: Unforked::new(Pipe::new(session)), reply, style: Style::default(), bell })

@@ -60,8 +60,9 @@ impl Loans {
     pub fn borrow(&self, py: Python<'_>) -> Option<Loan<'_>> {
         let slot = &self.slots[self.first_choice()];
         match slot.0.enter(py) {
-            Some(entered) => Loan::of(slot, entered),
-            None => self.borrow_any(py),
+            // Going without, once, gets this thread a line of its own.
+            Some(entered) if entered.is_none() => None,
+            entered => entered.and_then(|entered| Loan::of(slot, entered)).or_else(|| self.borrow_any(py)),
         }
     }
 

@@ -59,7 +59,8 @@ def test_a_transaction_by_hand_is_not_bypassed(r):
 def test_a_killed_connection_is_replaced(kermes_store, r):
     before = r.client_id()
     r.set("key", "value")
-    kermes.Redis(store=kermes_store).client_kill_filter(_id=before)
+    killer = kermes.Redis(store=kermes_store)
+    assert killer.client_kill_filter(addr=r.client_info()["addr"], skipme=False) == 1
     assert r.get("key") == b"value"
     assert r.client_id() != before
 
@@ -204,6 +205,45 @@ def test_a_socket_timeout_ends_a_wait_and_takes_nothing(kermes_store):
     assert client.llen("jobs") == 1
 
 
+@pytest.mark.parametrize("protocol", [2, 3])
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "BLPOP key 0",
+        "BRPOP key 0",
+        "BLMPOP 0 2 other key LEFT COUNT 2",
+        "BLMPOP 0 1 key right COUNT 9",
+        "BZPOPMAX key 0",
+        "BZMPOP 0 1 key MIN COUNT 2",
+    ],
+)
+def test_what_was_popped_for_a_client_that_left_goes_back(kermes_store, r, wait, protocol):
+    connection = kermes.Connection(store=kermes_store, protocol=protocol)
+    connection.send_command(wait)
+    members = [b"\r\n$1", b"", b"c"]
+    if "BZ" in wait:
+        expected = list(zip(members, [0.1, 2.0, float("inf")], strict=True))
+        r.zadd("key", dict(expected))
+        left, read = r.zcard("key"), lambda: r.zrange("key", 0, -1, withscores=True)
+    else:
+        expected = members
+        r.rpush("key", *members)
+        left, read = r.llen("key"), lambda: r.lrange("key", 0, -1)
+    connection.disconnect()
+    assert left < 3
+    assert read() == expected
+
+
+def test_a_script_can_be_killed_through_the_client_that_runs_it():
+    client = kermes.Redis(store=kermes.Store(busy_reply_threshold=10))
+    with ThreadPoolExecutor(1) as threads:
+        script = threads.submit(client.eval, "while true do end", 0)
+        wait_until(lambda: "BUSY" in str(client.pipeline(False).ping().execute(raise_on_error=False)))
+        assert client.script_kill()
+        assert "killed" in str(script.exception())
+    assert client.ping()
+
+
 def test_a_subscribers_thread_gets_messages(r):
     received = threading.Event()
     subscriber = r.pubsub()
@@ -214,6 +254,20 @@ def test_a_subscribers_thread_gets_messages(r):
     thread.stop()
     thread.join()
     assert r.publish("news", "nobody") == 0
+
+
+def test_a_subscriber_subscribes_again_after_a_disconnection(r):
+    subscriber = r.pubsub()
+    subscriber.subscribe("news")
+    subscriber.connection.disconnect()
+    assert subscriber.get_message()["type"] == "subscribe"
+    assert r.publish("news", "hello") == 1
+
+
+def test_info_reaches_a_callback_decoded(kermes_store):
+    client = kermes.Redis(store=kermes_store, decode_responses=True)
+    client.set_response_callback("INFO", lambda reply: reply)
+    assert "redis_version:" in client.info("server")
 
 
 def test_a_monitor_sees_native_calls(r):

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import redis.asyncio
 import redis.asyncio.client
-from redis.client import EMPTY_RESPONSE, NEVER_DECODE
 
 from kermes import _native
 from kermes._queue import Queue
@@ -55,11 +54,9 @@ class Redis(Shortcut, redis.asyncio.Redis):  # type: ignore[misc]
             await asyncio.sleep(0)
         if self._needs_loan():
             await borrow(await self.initialize())
-        raw = NEVER_DECODE in options
-        if EMPTY_RESPONSE in options or (reply := self._run(args, raw)) is NotImplemented:
+        reply = self._reply(args, options)
+        if reply is NotImplemented:
             return await super().execute_command(*args, **options)
-        if raw:
-            del options[NEVER_DECODE]
         reply = self._finish(reply, args[0], options)
         return await reply if hasattr(reply, "__await__") and inspect.isawaitable(reply) else reply
 
