@@ -235,13 +235,13 @@ def test_what_was_popped_for_a_client_that_left_goes_back(kermes_store, r, wait,
 
 
 def test_a_script_can_be_killed_through_the_client_that_runs_it():
-    client = kermes.Redis(store=kermes.Store(busy_reply_threshold=10))
-    with ThreadPoolExecutor(1) as threads:
+    with ThreadPoolExecutor(1) as threads, kermes.Store(busy_reply_threshold=10) as store:
+        client = kermes.Redis(store=store)
         script = threads.submit(client.eval, "while true do end", 0)
-        wait_until(lambda: "BUSY" in str(client.pipeline(False).ping().execute(raise_on_error=False)))
+        wait_until(lambda: "BUSY" in str(client.pipeline(False).ping().execute(raise_on_error=False)[0]))
         assert client.script_kill()
         assert "killed" in str(script.exception())
-    assert client.ping()
+        assert client.ping()
 
 
 def test_a_subscribers_thread_gets_messages(r):
