@@ -96,7 +96,7 @@ FAMILIES = [
     ),
     ("XADD k 1#-1 f v", ["XRANGE k 1# + COUNT 10", "XADD k MAXLEN ~ 1000000 * f v"], ["XRANGE k - + COUNT @"]),
     ("PFADD k #;PFADD other x#", ["PFADD k #"], ["PFCOUNT k other", "PFMERGE d k other"]),
-    ("GEOADD k 13.% 52.^ m:#", ["GEOPOS k m:#"], ["GEOSEARCH k FROMLONLAT 13.5 52.5 BYRADIUS 20 km ASC"]),
+    ("GEOADD k 13.% 52.^ m:#", ["GEOPOS k m:#"], ["GEOSEARCH k FROMLONLAT 13.5 52 BYRADIUS 20 km ASC"]),
     ("ARINSERT k m:#", ["ARSET k 5 m:#;ARGET k 5"], ["ARSCAN k 0 @"]),
     (STRINGS, ["EXPIRE key:# 9999;TTL key:#", "SCAN 0", "RANDOMKEY"], ["KEYS none*"]),
 ]

@@ -38,10 +38,15 @@ impl<'a> Context<'a> {
     }
 
     /// Opens a key of any type for writing.
-    #[inline]
     pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let touches = self.touches();
-        let key = self.open_in(self.client.database, name);
+        self.open_inline(name)
+    }
+
+    /// [`Self::open`], compiled into its caller so that the key stays in registers. It is for the few hottest writes.
+    #[inline(always)]
+    pub fn open_inline<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
+        let (touches, key) = (self.touches(), self.hashed(name));
+        let key = OpenKey::new(self.locked.place(self.client.database, key), &mut self.changes);
         if touches {
             key.place.touch(true);
         }

@@ -94,8 +94,9 @@ impl Reader<'_> {
         }
     }
 
+    /// `None` if a writer got in the way.
     #[inline(always)]
-    fn try_read<'s>(
+    pub fn try_read<'s>(
         &'s self,
         database: Database,
         key: Key<'_>,

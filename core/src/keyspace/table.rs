@@ -49,7 +49,7 @@ impl Directory {
         self.links
             .iter()
             .enumerate()
-            .filter(|(link, segment)| link % self.links_to(segment) == 0)
+            .filter(|(link, segment)| link & (self.links_to(segment) - 1) == 0)
             .map(|(_, segment)| segment)
     }
 

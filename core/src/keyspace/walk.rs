@@ -81,7 +81,8 @@ impl Locked<'_> {
     /// Visits every key of one shard, expired or not.
     pub fn visit_shard(&mut self, database: Database, shard: usize, mut visit: impl FnMut(View<'_>)) {
         self.reach(shard);
-        for segment in self.table(database, shard).into_iter().flat_map(|table| table.segments()) {
+        let Some(table) = self.table(database, shard) else { return };
+        for segment in table.segments().filter(|segment| segment.len() > 0) {
             segment.visit_all(false, |slot| visit(self.view_of(slot)));
         }
     }
@@ -109,19 +110,12 @@ impl Locked<'_> {
         slots.filter(is_wanted).map(|slot| self.view_of(slot))
     }
 
-    /// The name of a random key, expired or not.
+    /// The name of a random key, expired or not. As in Redis, the choice is only roughly fair.
     pub fn random_key(&mut self, database: Database) -> Option<Box<[u8]>> {
-        /// A shard with this many keys stands for the others, which then need not be locked.
-        const TYPICAL: usize = 32;
-        let first = fastrand::usize(..SHARDS);
-        let shard = if self.shard_totals(database, first).keys >= TYPICAL {
-            first
-        } else {
-            let mut place = fastrand::usize(..self.totals(database).keys.max(1));
-            (0..SHARDS).find(|&shard| {
-                place.checked_sub(self.shard_totals(database, shard).keys).map(|rest| place = rest).is_none()
-            })?
-        };
+        // An odd stride reaches every shard, and a random one favours none for lying behind empty ones.
+        let (first, stride) = (fastrand::usize(..SHARDS), fastrand::usize(..SHARDS) | 1);
+        let mut shards = (0..SHARDS).map(|step| (first + step * stride) % SHARDS);
+        let shard = shards.find(|&shard| self.shard_totals(database, shard).keys > 0)?;
         let near: smallvec::SmallVec<[_; 16]> = self.sample(database, shard, false).take(16).collect();
         fastrand::choice(near).map(|view| view.name().into())
     }

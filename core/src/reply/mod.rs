@@ -120,7 +120,11 @@ impl Reply {
 
     #[inline]
     pub fn ok(&mut self) -> Result<()> {
-        self.status("OK")
+        match self.encoding {
+            Encoding::Resp => self.bytes.extend_from_slice(b"+OK\r\n"),
+            Encoding::Packed => self.bytes.extend_from_slice(b"+\x02\0\0\0\0\0\0\0OK"),
+        }
+        Ok(())
     }
 
     /// `text` has no line break.
@@ -294,6 +298,8 @@ impl Reply {
 
     #[inline(always)]
     fn blob(&mut self, kind: u8, bytes: &[u8]) -> Result<()> {
+        // Growing again for the line end would copy a large value twice.
+        self.bytes.reserve(bytes.len() + 32);
         self.header(kind, bytes.len() as i64)?;
         self.bytes.extend_from_slice(bytes);
         if self.encoding == Encoding::Resp {

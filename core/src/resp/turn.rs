@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::request::{Limits, Scanner, take_whole};
 use crate::client::{Client, Modes};
-use crate::commands::{self, BRIEF, Command, FAST, PUBSUB, WHILE_SUBSCRIBED};
+use crate::commands::{self, BRIEF, Command, FAST, LockFree, PUBSUB, WHILE_SUBSCRIBED};
 use crate::context::Door;
 use crate::engine::Engine;
 use crate::operations::Stopwatch;
@@ -124,7 +124,10 @@ impl Turn<'_> {
         }
         let shareable = if Stopwatch::is_exact(self.worker.engine()) { 0 } else { FAST | BRIEF };
         let (mut timed, mut done, mut halt) = (0, 0, None);
-        for call in calls {
+        while let Some(call) = calls.get(done) {
+            if shareable != 0 && self.read_run(&calls[done..], arguments, &mut done) {
+                continue;
+            }
             let has_own_lap = !call.command.is(shareable) || call.end - call.start > 32;
             if has_own_lap {
                 self.lap(&calls[timed..done], arguments, progress);
@@ -146,6 +149,22 @@ impl Turn<'_> {
             *input = &input[input.len() - last.unread..];
         }
         halt
+    }
+
+    /// Answers the lock-free reads of one kind that `calls` begin with, if there are several, and counts them as `done`.
+    #[inline(always)]
+    fn read_run(&mut self, calls: &[Call], arguments: &[&[u8]], done: &mut usize) -> bool {
+        let (command, reply) = (calls[0].command, &mut self.scratch.reply);
+        let is_alike = |call: &&Call| std::ptr::eq(call.command, command);
+        let is_run =
+            matches!(command.lock_free, LockFree::View(_)) && calls.get(1).filter(is_alike).is_some();
+        if !is_run || self.client.modes.intersects(Modes::DELIVERY) || reply.len() >= TURN_BYTES {
+            return false;
+        }
+        let run = calls.iter().take_while(is_alike).map(|call| &arguments[call.start..call.end]);
+        let answered = self.worker.read_run(self.client, command, run, reply, TURN_BYTES);
+        *done += answered;
+        answered > 0
     }
 
     /// Divides the time since the last lap among `calls`.
@@ -255,13 +274,7 @@ fn parse_batch<'a>(
     while calls.len() < BATCH && input.len() > least_unread {
         let start = arguments.len();
         let Some(rest) = take_whole(input, limits.bulk_length, arguments) else { return };
-        // Pipelines tend to repeat a command. One whose first argument is a key has no subcommands.
-        let repeated = calls
-            .last()
-            .filter(|last| last.command.key_spec.is_first && arguments[last.start] == arguments[start]);
-        let command =
-            repeated.map(|last| last.command).or_else(|| commands::resolve(&arguments[start..]).ok());
-        let Some(command) = command else { return };
+        let Ok(command) = commands::resolve(&arguments[start..]) else { return };
         calls.push(Call { command, start, end: arguments.len(), unread: rest.len() });
         input = rest;
     }

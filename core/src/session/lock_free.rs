@@ -3,12 +3,14 @@
 //! They give up, having done nothing, at anything unusual: an expired key, a value that is an object, or a shard that
 //! keeps changing. The command's handler then runs under the lock.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use smallvec::SmallVec;
 
 use super::Worker;
 use crate::client::Client;
 use crate::clock::Timestamp;
-use crate::commands::{Args, Command, LockFree, StringView};
+use crate::commands::{Args, Command, FAST, LockFree, StringView};
 use crate::context::Workspace;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Scratch, Seen, Sequences};
@@ -28,6 +30,13 @@ fn usable<'s>(seen: Seen<'s>, engine: &Engine, workspace: &mut Workspace) -> Opt
         Seen::Missing if !engine.features().contains(Features::NOTIFY_MISSES) => Some(None),
         _ => None,
     }
+}
+
+#[inline]
+fn count_reads(workspace: &Workspace, command: &'static Command, calls: u64, hits: u64, misses: u64) {
+    workspace.counters.add(Counter::Calls(command), calls);
+    workspace.counters.add(Counter::Hits, hits);
+    workspace.counters.add(Counter::Misses, misses);
 }
 
 impl Worker {
@@ -66,6 +75,45 @@ impl Worker {
         let result = self.read_string(self.get, client.database, name, answer);
         self.workspace.now = 0;
         result
+    }
+
+    /// Answers a run of calls of one command, such as a pipeline's `GET`s, with one pin and one admission.
+    ///
+    /// It stops before anything unusual, or once `reply` has `enough` bytes, and returns how many it has answered.
+    #[inline]
+    pub fn read_run<'a>(
+        &mut self,
+        client: &Client,
+        command: &'static Command,
+        calls: impl Iterator<Item = &'a [&'a [u8]]>,
+        reply: &mut Reply,
+        enough: usize,
+    ) -> usize {
+        let LockFree::View(view) = command.lock_free else { return 0 };
+        if self.is_guarded(client) || !command.is(FAST) {
+            return 0;
+        }
+        let Self { engine, participant, workspace, .. } = self;
+        let (reader, mut scratch) = (engine.keyspace.reader(participant), Scratch::default());
+        let (mut answered, mut hits, mut end) = (0, 0, reply.len());
+        // After a panic the call is started in the usual way, which reports it.
+        _ = panic::catch_unwind(AssertUnwindSafe(|| {
+            for arguments in calls.take_while(|arguments| command.takes(arguments.len())) {
+                let mut args = Args::new(command, arguments);
+                let seen =
+                    reader.try_read(client.database, engine.keyspace.key(args.next()?), &mut scratch)?;
+                let value = usable(seen, engine, workspace)?;
+                view(value, args, reply).ok()?;
+                (answered, hits, end) = (answered + 1, hits + u64::from(value.is_some()), reply.len());
+                if end >= enough {
+                    break;
+                }
+            }
+            Some(())
+        }));
+        reply.truncate(end);
+        count_reads(workspace, command, answered, hits, answered - hits);
+        answered as usize
     }
 
     /// Returns whether the command has been answered.
@@ -142,10 +190,8 @@ impl Worker {
         if earliest != Timestamp::MAX && earliest < engine.clock.now() {
             return None;
         }
-        reader.confirm(&sequences).then(|| {
-            workspace.counters.add(Counter::Calls(command), 1);
-            workspace.counters.add(Counter::Hits, hits);
-            workspace.counters.add(Counter::Misses, names.len() as u64 - hits);
-        })
+        reader
+            .confirm(&sequences)
+            .then(|| count_reads(workspace, command, 1, hits, names.len() as u64 - hits))
     }
 }

@@ -7,11 +7,14 @@ use crate::text::glob_matches;
 
 pub fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (pattern, now, place, mut count) = (args.bytes()?, cx.now(), reply.defer(), 0);
+    let literal = &pattern[..pattern.iter().take_while(|byte| !b"*?[\\".contains(byte)).count()];
+    let matches = |name: &[u8]| {
+        name.iter().zip(literal).all(|(byte, wanted)| byte == wanted)
+            && (pattern == b"*" || glob_matches(pattern, name))
+    };
     for shard in 0..SHARDS {
         cx.locked.visit_shard(cx.client.database, shard, |view| {
-            if view.deadline().is_none_or(|deadline| deadline >= now)
-                && (pattern == b"*" || glob_matches(pattern, view.name()))
-            {
+            if matches(view.name()) && view.deadline().is_none_or(|deadline| deadline >= now) {
                 count += 1;
                 _ = reply.bulk(view.name());
             }

@@ -65,19 +65,21 @@ pub fn log_set(key: &mut OpenKey, value: &[u8], deadline: Timestamp) {
 pub fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (name, value) = (args.bytes()?, args.bytes()?);
     if !args.is_empty() {
-        return set_with_options(cx, name, value, &Options::parse(&mut args, true)?, reply);
+        return set_with_options(cx, name, value, args, reply);
     }
-    store(&mut cx.open(name), value, None);
+    store(&mut cx.open_inline(name), value, None);
     reply.ok()
 }
 
+#[inline(never)]
 fn set_with_options(
     cx: &mut Context,
     name: &[u8],
     value: &[u8],
-    options: &Options,
+    mut args: Args,
     reply: &mut Reply,
 ) -> Result<()> {
+    let options = Options::parse(&mut args, true)?;
     let deadline = options.expiry.deadline(&mut cx.changes, "set")?;
     if options.get {
         reply.bulk_or_null(cx.read_string(name)?)?;

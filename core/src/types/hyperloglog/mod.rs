@@ -159,7 +159,10 @@ impl Union {
     /// Goes register by register, because the bytes that Redis ends with depend on that history.
     fn try_store_sparse(&self, value: &mut Vec<u8>, sparse_limit: usize) -> Option<()> {
         let mut from = sparse::Cursor::START;
-        for (register, &level) in self.registers.iter().enumerate().filter(|(_, level)| **level > 0) {
+        let blocks =
+            self.registers.as_chunks::<32>().0.iter().enumerate().filter(|(_, block)| **block != [0; 32]);
+        let levels = blocks.flat_map(|(number, block)| (number * 32..).zip(block));
+        for (register, &level) in levels.filter(|(_, level)| **level > 0) {
             from = from.advance_towards(value, register).ok()?;
             sparse::raise(value, from, register, level, sparse_limit).ok()??;
         }
