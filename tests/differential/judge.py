@@ -257,6 +257,11 @@ def _same_stream_state(exchange: Exchange) -> bool:
     )
 
 
+def _one_reference(exchange: Exchange) -> bool:
+    """Redis also counts the references that a transaction's queue holds."""
+    return exchange.expected[0] == ":" and exchange.actual == (":", 1)
+
+
 def _same_array_contents(exchange: Exchange) -> bool:
     """Redis's directory and slices keep room for what an array once held. Kermes goes by its contents."""
     if _outline(exchange.expected) != _outline(exchange.actual) or not isinstance(exchange.actual[1], list):
@@ -275,6 +280,7 @@ _RULE_NAMES: dict[Callable[[Exchange], bool], str] = {
     _about_the_same_time: "object|idletime ttl pttl expiretime pexpiretime "
     "httl hpttl hexpiretime hpexpiretime",
     _same_stream_state: "xinfo|stream xinfo|consumers xpending xreadgroup",
+    _one_reference: "object|refcount",
     _same_array_contents: "arinfo",
 }
 _RULES = {name: rule for rule, names in _RULE_NAMES.items() for name in names.split()}
