@@ -41,8 +41,8 @@ fn no_star_of_argrep_matches_an_empty_value() {
 }
 
 #[test]
-fn sorted_set_algebra_stops_looking_at_a_key_of_the_wrong_type() {
-    let reply = last_reply(&["SET k a", "ZINTER 3 before k after", "INFO stats"]);
+fn a_refused_command_misses_the_keys_that_it_would_in_redis() {
+    let reply = last_reply(&["SET k a", "ZINTER 3 before k after", "XAUTOCLAIM s g c x 0", "INFO stats"]);
     let Value::Bytes(statistics) = reply else { panic!("{reply:?} is no text") };
-    assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:1\r\n"));
+    assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:2\r\n"));
 }

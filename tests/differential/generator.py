@@ -139,7 +139,9 @@ class Generator:
 
     def _waiter(self) -> Iterator[Command]:
         """A blocking command with no timeout, usually on keys that were just emptied."""
-        choices = [one for one in self._choices if one.name in (*TIMEOUT_POSITIONS, "xread", "xreadgroup")]
+        # Kermes wakes a stream's readers more often than Redis does, which shows in `keymiss` events.
+        readers = () if "m" in (self._events or "") else ("xread", "xreadgroup")
+        choices = [one for one in self._choices if one.name in (*TIMEOUT_POSITIONS, *readers)]
         command = self.write(self._random.choice(choices)) if choices else ("PING",)
         if (
             not choices

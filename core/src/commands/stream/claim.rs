@@ -87,13 +87,11 @@ pub fn xclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     Ok(())
 }
 
-pub fn xautoclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+/// How `XAUTOCLAIM` claims, from which entry on, and how many.
+fn parse_search(mut args: Args, now: i64) -> Result<(Claim, StreamId, usize)> {
     const INVALID_COUNT: Error = Error::new("ERR COUNT must be > 0");
     const MOST: usize = i64::MAX as usize / 16;
-    /// How many pending entries are looked at for each one wanted.
-    const ATTEMPTS: usize = 10;
 
-    let (names, now) = (parse_names(&mut args)?, cx.now() as i64);
     let min_idle = args.integer_or(Error::new("ERR Invalid min-idle-time argument for XAUTOCLAIM"))?;
     let (start, mut wanted) = (parse_start(args.bytes()?)?, 100);
     let mut claim = Claim { min_idle, time: now, count: None, just_id: false };
@@ -108,6 +106,16 @@ pub fn xautoclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result
             _ => return Err(Error::SYNTAX),
         }
     }
+    Ok((claim, start, wanted))
+}
+
+pub fn xautoclaim(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    /// How many pending entries are looked at for each one wanted.
+    const ATTEMPTS: usize = 10;
+
+    let (names, now) = (parse_names(&mut args)?, cx.now() as i64);
+    // Redis looks the key up first, so a refused command counts its hit or miss too.
+    let (claim, start, wanted) = parse_search(args, now).inspect_err(|_| _ = cx.look_up(names.key))?;
     let mut stream = open_with_group(cx, names.key, names.group)?
         .ok_or_else(|| no_key_or_group(names.key, names.group))?;
     take_turn(&mut stream, names, |turn| {
