@@ -10,6 +10,7 @@ from tests.support.servers import Server, shared_directory
 
 
 @pytest.mark.outside
+@pytest.mark.shared
 def test_every_recorded_case_gets_the_reply_of_redis(kermes_server: Server) -> None:
     cases = json.loads((shared_directory() / "cases/behaviour.json").read_bytes())
     assert cases

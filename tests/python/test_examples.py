@@ -48,6 +48,7 @@ def test_the_tour_runs_every_example():
 
 
 @pytest.mark.outside
+@pytest.mark.shared
 def test_the_tutorials_programs_run_unchanged():
     directory = shared_directory() / "examples"
     programs = sorted(directory.glob("*/*.py"))
