@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use crate::client::{Channels, Clients, Observers};
+use crate::access::Users;
+use crate::client::{Channels, Clients, Observers, Tracking};
 use crate::clock::Clock;
 use crate::keyspace::{Disposal, Keyspace};
 use crate::operations::Operations;
 use crate::persist::Persistence;
 use crate::script::Scripts;
-use crate::settings::{Class, Settings};
+use crate::settings::{Class, Id, Settings};
 use crate::statistics::Statistics;
 
 bitflags::bitflags! {
@@ -41,10 +42,19 @@ bitflags::bitflags! {
         /// `CLIENT PAUSE` may be in force.
         const PAUSED = 1 << 9;
 
+        /// Some client's user may lack a right.
+        const RESTRICTED = 1 << 20;
+        /// Some client keeps a cache, and has to hear of changes.
+        const TRACKED = 1 << 21;
+        /// `min-replicas-to-write` asks for replicas, and there are none.
+        const LACKS_REPLICAS = 1 << 22;
+
         /// Those under which every command goes through admission.
         const GUARDED = Self::UNWRITABLE.bits()
             | Self::BUSY.bits()
             | Self::POISONED.bits()
+            | Self::RESTRICTED.bits()
+            | Self::LACKS_REPLICAS.bits()
             | Self::MONITORED.bits()
             | Self::PAUSED.bits();
     }
@@ -58,6 +68,8 @@ pub struct Engine {
     pub observers: Observers,
     pub channels: Channels,
     pub clients: Clients,
+    pub users: Users,
+    pub tracking: Tracking,
     pub persistence: Persistence,
     pub scripts: Scripts,
     pub operations: Operations,
@@ -71,6 +83,8 @@ impl Engine {
             features: AtomicU32::new(0),
             keyspace: Keyspace::new(settings.databases(), disposer),
             clock: Clock::default(),
+            users: Users::new(&settings),
+            tracking: Tracking::default(),
             settings,
             observers: Observers::default(),
             channels: Channels::default(),
@@ -104,6 +118,10 @@ impl Engine {
         self.keyspace.apply(&self.settings);
         self.set_feature(Features::LIMITED, self.settings.maxmemory() != 0);
         self.set_feature(Features::OUT_OF_MEMORY, false);
+        let wants_replicas = self.settings.is_on(const { Id::of("min-replicas-to-write") })
+            && self.settings.is_on(const { Id::of("min-replicas-max-lag") });
+        self.set_feature(Features::LACKS_REPLICAS, wants_replicas);
+        Tracking::trim(self);
         let classes = self.settings.notify_keyspace_events();
         self.set_feature(Features::NOTIFY, !classes.is_empty());
         self.set_feature(Features::NOTIFY_MISSES, classes.contains(Class::KEY_MISS));

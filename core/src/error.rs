@@ -21,6 +21,7 @@ impl Error {
     pub const NO_SUCH_KEY: Self = Self::new("ERR no such key");
     pub const NO_SUCH_DATABASE: Self = Self::new("ERR DB index is out of range");
     pub const OUT_OF_MEMORY: Self = Self::new("OOM command not allowed when used memory > 'maxmemory'.");
+    pub const NO_REPLICAS: Self = Self::new("NOREPLICAS Not enough good replicas to write.");
     pub const STRING_TOO_LONG: Self =
         Self::new("ERR string exceeds maximum allowed size (proto-max-bulk-len)");
 

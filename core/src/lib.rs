@@ -3,6 +3,8 @@
 //! A [`Store`] holds the data, and each thread talks to it through a [`Session`] of its own. The hidden modules are
 //! for Kermes's other doors, and change without notice.
 
+#[doc(hidden)]
+pub mod access;
 mod background;
 #[doc(hidden)]
 pub mod client;

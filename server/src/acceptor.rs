@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use kermes::client::Origin;
 use kermes::engine::Engine;
 use kermes::operations::{Rates, Shutdown, save_if_due};
-use kermes::settings::{Id, Settings};
+use kermes::settings::Id;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Poll};
 use rustls::ServerConnection;
@@ -105,7 +105,7 @@ impl<'a> Acceptor<'a> {
         let refusal = if clients >= settings.maxclients() {
             Some(FULL)
         } else {
-            peer.filter(|&peer| is_protected(settings, peer)).map(|_| PROTECTED)
+            peer.filter(|&peer| is_protected(&self.engine, peer)).map(|_| PROTECTED)
         };
         let (is_unix, is_local) = (peer.is_none(), peer.is_none_or(is_local));
         if refusal.is_some() && refused >= SPARE_SEATS && stream.is_handshaking() {
@@ -140,9 +140,9 @@ impl<'a> Acceptor<'a> {
 }
 
 /// Whether protected mode shuts out a peer.
-pub fn is_protected(settings: &Settings, peer: IpAddr) -> bool {
-    settings.is_on(const { Id::of("protected-mode") })
-        && !settings.is_on(const { Id::of("requirepass") })
+pub fn is_protected(engine: &Engine, peer: IpAddr) -> bool {
+    engine.settings.is_on(const { Id::of("protected-mode") })
+        && engine.users.lacks_password()
         && !is_local(peer)
 }
 
@@ -152,17 +152,20 @@ fn is_local(peer: IpAddr) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::{Settings, is_protected};
+    use super::is_protected;
 
     #[test]
     fn protected_mode_refuses_only_other_hosts() {
-        let settings = Settings::default();
+        let store = kermes::Store::new();
+        let mut operator = store.session();
         let refused = || {
             ["127.0.0.1", "::1", "::ffff:127.0.0.1", "192.0.2.1"]
-                .map(|peer| is_protected(&settings, peer.parse().unwrap()))
+                .map(|peer| is_protected(store.engine(), peer.parse().unwrap()))
         };
         assert_eq!(refused(), [false, false, false, true]);
-        settings.set("protected-mode", b"no").unwrap();
+        operator.call(&["ACL", "SETUSER", "default", ">secret"]).unwrap();
+        assert_eq!(refused(), [false; 4]);
+        operator.call(&["CONFIG", "SET", "requirepass", "", "protected-mode", "no"]).unwrap();
         assert_eq!(refused(), [false; 4]);
     }
 }

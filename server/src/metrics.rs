@@ -44,7 +44,7 @@ pub fn serve(engine: &Arc<Engine>, listener: TcpListener) -> io::Result<()> {
 
 fn answer(engine: &Arc<Engine>, mut socket: TcpStream) -> io::Result<()> {
     let request = read_request(&mut socket)?;
-    let (status, body) = if is_protected(&engine.settings, socket.peer_addr()?.ip()) {
+    let (status, body) = if is_protected(engine, socket.peer_addr()?.ip()) {
         ("403 Forbidden", "Kermes is running in protected mode.\n".into())
     } else if !request.starts_with(b"GET /metrics ") && !request.starts_with(b"GET /metrics?") {
         ("404 Not Found", "Ask for GET /metrics.\n".into())

@@ -72,6 +72,21 @@ impl Channels {
         }
     }
 
+    pub fn for_each_subscription(&self, mut visit: impl FnMut(Topic, &[u8], &Handle)) {
+        let listeners = self.0.lock();
+        for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
+            for (name, clients) in &listeners[topic as usize] {
+                clients.values().for_each(|client| visit(topic, name, client));
+            }
+        }
+    }
+
+    /// Tells `work` whether a client is subscribed to a channel, and keeps that so until it returns.
+    pub fn while_steady(&self, channel: &[u8], client: u64, work: impl FnOnce(bool)) {
+        let listeners = self.0.lock();
+        work(listeners[Topic::Channel as usize].get(channel).is_some_and(|ids| ids.contains_key(&client)));
+    }
+
     /// The names that have subscribers.
     pub fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {
         self.0.lock()[topic as usize].keys().cloned().collect()

@@ -5,6 +5,7 @@ mod mailbox;
 mod observers;
 mod profile;
 mod queue;
+mod tracking;
 mod waiter;
 
 use std::collections::BTreeMap;
@@ -16,9 +17,11 @@ pub use mailbox::Mailbox;
 pub use observers::Observers;
 pub use profile::{Activity, Origin, Profile};
 pub use queue::Queue;
+pub use tracking::{Interest, Invalidations, Tracker, Tracking};
 pub use waiter::{Claim, Wait, Waiter};
 
 use crate::Error;
+use crate::access::{User, Users};
 use crate::engine::Engine;
 use crate::keyspace::Database;
 use crate::operations::Monitors;
@@ -47,17 +50,23 @@ bitflags::bitflags! {
         const NO_EVICT = 1 << 9;
         /// It has yet to authenticate, so its connection takes only small requests.
         const UNAUTHENTICATED = 1 << 10;
+        /// It keeps a cache, and is told when that goes stale.
+        const TRACKING = 1 << 16;
+        /// `CLIENT CACHING` has made an exception of its next command.
+        const CACHING_CHOSEN = 1 << 17;
 
         /// Those under which messages arrive unasked.
         const LISTENING = Self::SUBSCRIBED.bits() | Self::MONITOR.bits();
         /// Those that drop replies.
         const MUTED = Self::REPLY_OFF.bits() | Self::SKIP_THIS_REPLY.bits() | Self::SKIP_NEXT_REPLY.bits();
         /// Those that a connection has to act on after each command.
-        const DELIVERY = Self::LISTENING.bits() | Self::MUTED.bits() | Self::CLOSING.bits();
+        const DELIVERY = Self::LISTENING.bits() | Self::MUTED.bits() | Self::CLOSING.bits()
+            | Self::TRACKING.bits();
         /// Those that `CLIENT` sets and `RESET` clears.
         const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits();
         /// Those under which every command goes through admission.
-        const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits();
+        const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits()
+            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits();
     }
 }
 
@@ -81,9 +90,17 @@ pub struct Handle {
     /// The command that it is blocked in.
     pub waiter: Mutex<Option<Arc<Waiter>>>,
     pub profile: Profile,
+    /// Only [`Users`] changes it.
+    pub(crate) user: parking_lot::Mutex<Arc<User>>,
+    /// Only [`Tracking`] changes it.
+    pub(crate) tracker: parking_lot::Mutex<Option<Box<Tracker>>>,
 }
 
 impl Handle {
+    pub fn user(&self) -> Arc<User> {
+        Arc::clone(&self.user.lock())
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.waiter.lock().as_ref().is_some_and(|waiter| waiter.is_waiting())
     }
@@ -130,8 +147,9 @@ impl Clients {
 
 impl Client {
     pub fn new(engine: &Arc<Engine>) -> Self {
-        let client = Self::unlisted(engine, engine.clients.last_id.fetch_add(1, Relaxed) + 1);
+        let mut client = Self::unlisted(engine, engine.clients.last_id.fetch_add(1, Relaxed) + 1);
         engine.clients.by_id.lock().insert(client.handle.id, Arc::clone(&client.handle));
+        Users::greet(&mut client);
         client
     }
 
@@ -147,6 +165,8 @@ impl Client {
             watch_broken: false.into(),
             waiter: Mutex::default(),
             profile: Profile::default(),
+            user: Arc::clone(User::almighty()).into(),
+            tracker: None.into(),
         };
         Self {
             database: 0,
@@ -161,6 +181,12 @@ impl Client {
 
     pub fn engine(&self) -> &Arc<Engine> {
         &self.engine
+    }
+
+    /// Cuts it off for what its own command did. Nothing more is sent to it than that command's reply.
+    pub fn close_after_reply(&mut self) {
+        self.modes.insert(Modes::CLOSING);
+        self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
     }
 
     pub fn unwatch(&mut self) {
@@ -183,6 +209,7 @@ impl Client {
         self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
         self.modes.remove(Modes::SUBSCRIBED);
         Monitors::set(self, false);
+        Tracking::set(self, None);
         self.database = 0;
         let waiter = self.handle.waiter.lock().take();
         if let Some(waiter) = waiter {

@@ -26,8 +26,11 @@ struct Observed {
 
 type Names = HashMap<Box<[u8]>, Observed>;
 
+/// A bit of a shard's count: every key is of interest, to clients that keep caches.
+const ALL_KEYS: u32 = 1 << 31;
+
 pub struct Observers {
-    /// The number of observed names in each shard.
+    /// The number of observed names in each shard, and `ALL_KEYS`. Only the holder of its names writes it.
     counts: [AtomicU32; SHARDS],
     /// The number of waiters that span shards.
     spanning: AtomicUsize,
@@ -75,8 +78,16 @@ impl Observers {
         if observed.watchers.is_empty() && observed.waiters.is_empty() {
             names.remove(key.name);
         }
-        self.counts[key.shard()].store(names.len() as u32, Relaxed);
+        let count = &self.counts[key.shard()];
+        count.store(count.load(Relaxed) & ALL_KEYS | names.len() as u32, Relaxed);
         result
+    }
+
+    pub fn observe_all_keys(&self, is_on: bool) {
+        for (names, count) in self.shards.iter().zip(&self.counts) {
+            let names = names.lock();
+            count.store(names.len() as u32 | if is_on { ALL_KEYS } else { 0 }, Relaxed);
+        }
     }
 
     /// Returns false if `client` watches the key already.

@@ -26,12 +26,14 @@ pub struct Wait {
     pub timeout: Option<Duration>,
     /// The whole command to run again, if not the one that was sent: `XREAD` fixes its `$` here.
     pub arguments: Option<Vec<Box<[u8]>>>,
+    /// The reply at the timeout, if not a null array.
+    pub at_timeout: Option<Reply>,
 }
 
 impl Wait {
     pub fn new(keys: &[&[u8]], kind: Kind, timeout: Option<Duration>) -> Self {
         let keys = keys.iter().map(|&key| key.into()).collect();
-        Self { keys, kind, on_any_change: false, timeout, arguments: None }
+        Self { keys, kind, on_any_change: false, timeout, arguments: None, at_timeout: None }
     }
 }
 
@@ -136,7 +138,11 @@ impl Waiter {
 
     fn empty_answer(&self, error: Option<&Error>) -> Reply {
         let mut answer = self.form.like();
-        _ = if let Some(error) = error { answer.error(error) } else { answer.null_array() };
+        match (error, &self.wait.at_timeout) {
+            (Some(error), _) => _ = answer.error(error),
+            (None, Some(reply)) => answer.append(reply),
+            (None, None) => _ = answer.null_array(),
+        }
         answer
     }
 
@@ -153,6 +159,15 @@ impl Waiter {
 }
 
 impl Claim {
+    /// If its client keeps a cache, the answer may go into it, though the write that it waited for is announced.
+    pub fn track(&self, engine: &Engine) {
+        let Waiter { client, command, arguments, .. } = &*self.waiter;
+        if client.interest().is_some_and(|interest| interest != super::Interest::Broadcast) {
+            let arguments = Vec::from_iter(arguments.iter().map(AsRef::as_ref));
+            super::Tracking::remember(engine, client.id, command, &arguments);
+        }
+    }
+
     /// Answers as at a timeout, or with `error`.
     pub fn cancel(mut self, engine: &Engine, error: Option<&Error>) {
         engine.observers.dequeue(&engine.keyspace, &self.waiter);

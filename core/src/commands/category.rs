@@ -52,7 +52,8 @@ impl Command {
         match (self.name.split('|').next().unwrap_or_default(), self.group) {
             _ if self.has_subcommands && self.arity == -2 => &[],
             ("sort" | "sort_ro", _) => &["set", "sortedset", "list"],
-            ("command" | "wait" | "waitaof", _) | (_, Group::Connection) => &["connection"],
+            ("command" | "wait" | "waitaof" | "asking" | "readonly" | "readwrite", _)
+            | (_, Group::Connection) => &["connection"],
             ("dbsize" | "flushall" | "flushdb" | "swapdb" | "restore-asking", _) | (_, Group::Generic) => {
                 &["keyspace"]
             }
@@ -68,7 +69,7 @@ impl Command {
             (_, Group::Array) => &["array"],
             (_, Group::Transactions) => &["transaction"],
             (_, Group::Scripting) => &["scripting"],
-            (_, Group::PubSub | Group::Server) => &[],
+            (_, Group::PubSub | Group::Server | Group::Cluster) => &[],
         }
     }
 }
@@ -93,6 +94,7 @@ impl Group {
             Self::Scripting => "scripting",
             Self::Connection => "connection",
             Self::Server => "server",
+            Self::Cluster => "cluster",
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::iter::StepBy;
 use std::ops::Range;
 
+use super::Keyword;
 use crate::text::parse_integer;
 
 /// Redis's key flags. Zero stands for the usual: `RO | ACCESS` in a read, `RW | ACCESS | UPDATE` in a write.
@@ -87,11 +88,45 @@ impl Keys {
         Self { spans: [self.spans[0], second.spans[0]], is_first: false }
     }
 
+    /// Whether a number of keys is not a positive one, or is more than there are.
+    pub fn is_miscounted(&self, arguments: &[&[u8]]) -> bool {
+        self.spans.iter().flatten().any(|span| {
+            let Find::Counted { at, .. } = span.find else { return false };
+            let count = arguments.get(usize::from(at)).and_then(|count| parse_integer(count));
+            count.is_none_or(|count| count < 1 || count as usize > span.find.positions(arguments).len())
+        })
+    }
+
     /// The position of each key, with its span's access.
     pub fn positions(&self, arguments: &[&[u8]]) -> impl Iterator<Item = (usize, Access)> {
         let spans = self.spans.iter().flatten().filter(|span| span.access & NOT_KEY == 0);
         spans.flat_map(|span| span.find.positions(arguments).map(|position| (position, span.access)))
     }
+}
+
+/// What the few commands whose options decide it do to their key. Where it is in doubt, they need the more.
+pub(super) fn access_by_options(name: &str, arguments: &[&[u8]]) -> Option<Access> {
+    let options = |first| arguments.iter().skip(first).map(|argument| Keyword::new(argument));
+    Some(match name {
+        "set" if options(3).any(|option| &*option == b"get") => RW | ACCESS | UPDATE,
+        "set" if options(3).any(|option| matches!(&*option, b"ifeq" | b"ifne" | b"ifdeq" | b"ifdne")) => {
+            RW | UPDATE
+        }
+        "set" => OW | UPDATE,
+        "delex" if arguments.len() == 2 => RM | DELETE,
+        "bitfield" => {
+            let mut position = 2;
+            while let Some(option) = arguments.get(position) {
+                position += match &*Keyword::new(option) {
+                    b"get" => 3,
+                    b"overflow" => 2,
+                    _ => return None,
+                };
+            }
+            RO | ACCESS
+        }
+        _ => return None,
+    })
 }
 
 impl Find {

@@ -12,6 +12,7 @@ mod table;
 
 pub use args::{Args, Keyword, timeout_in_milliseconds, timeout_in_seconds};
 pub use category::CATEGORIES;
+pub use connection::listing::describe as describe_client;
 pub use keys::*;
 pub use row::*;
 pub use server::info::info_text;
@@ -35,6 +36,7 @@ pub(crate) mod prelude {
     }
 }
 
+mod acl;
 mod array;
 mod bitmap;
 mod connection;
@@ -50,6 +52,7 @@ mod list;
 mod memory;
 mod persistence;
 mod pubsub;
+mod replication;
 mod script;
 mod server;
 mod set;
@@ -88,4 +91,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Scripting, script::FUNCTION_COMMANDS),
     (Group::Scripting, dump::FUNCTION_COMMANDS),
     (Group::Server, persistence::COMMANDS),
+    (Group::Server, acl::COMMANDS),
+    (Group::Generic, replication::COMMANDS),
+    (Group::Cluster, replication::CLUSTER_COMMANDS),
 ];

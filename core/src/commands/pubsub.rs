@@ -84,6 +84,11 @@ fn subscribe(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> R
         cx.engine.channels.subscribe(topic, name, &mut cx.client.subscriptions, &cx.client.handle);
         confirm(cx, args.command(), topic, Some(name), reply)?;
     }
+    // A change of its user between admission and here did not see these subscriptions.
+    let user = cx.client.handle.user();
+    if !args.rest().iter().all(|name| user.may_use_channel(topic, name)) {
+        cx.client.close_after_reply();
+    }
     Ok(())
 }
 

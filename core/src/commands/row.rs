@@ -65,6 +65,7 @@ pub enum Group {
     Scripting,
     Connection,
     Server,
+    Cluster,
 }
 
 /// How a command can be answered without a lock.
@@ -151,6 +152,16 @@ impl Command {
             0 => RO | ACCESS,
             _ => declared,
         }
+    }
+
+    /// The position of each key among `arguments`, with what this very call does to it.
+    ///
+    /// A script whose number of keys is wrong has none, since it is refused before it runs.
+    pub fn accesses(&self, arguments: &[&[u8]]) -> impl Iterator<Item = (usize, super::Access)> {
+        let chosen = super::keys::access_by_options(self.name, arguments);
+        let has_none = self.is(NO_MANDATORY_KEYS) && self.key_spec.is_miscounted(arguments);
+        let positions = self.key_spec.positions(arguments).filter(move |_| !has_none);
+        positions.map(move |(position, declared)| (position, chosen.unwrap_or(self.access(declared))))
     }
 
     /// Its place in [`super::all`].

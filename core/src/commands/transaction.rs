@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::prelude::*;
+use crate::access;
 use crate::client::Modes;
 
 const ANY_TIME: Flags = NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
@@ -45,7 +46,7 @@ fn is_watch_broken(cx: &mut Context) -> bool {
     cx.client.handle.watch_broken.load(Relaxed)
 }
 
-fn exec(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+fn exec(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if !cx.client.modes.contains(Modes::MULTI) {
         return Err(Error::new("ERR EXEC without MULTI"));
     }
@@ -54,17 +55,20 @@ fn exec(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     } else if is_watch_broken(cx) {
         reply.null_array()
     } else {
-        run_queue(cx, reply)
+        run_queue(cx, args.command(), reply)
     };
     cx.client.end_transaction();
     result
 }
 
-fn run_queue(cx: &mut Context, reply: &mut Reply) -> Result<()> {
+fn run_queue(cx: &mut Context, exec: &'static Command, reply: &mut Reply) -> Result<()> {
     let queue = std::mem::take(&mut cx.client.queue);
     reply.array(queue.len())?;
     queue.for_each(|command, arguments| {
-        if let Err(error) = cx.call(command, arguments, reply) {
+        // Its user may have changed since the command was queued.
+        let admitted = access::check(cx.engine, &cx.client.handle, command, arguments)
+            .map_err(|denial| denial.report_at_exec(cx.client, exec));
+        if let Err(error) = admitted.and_then(|()| cx.call(command, arguments, reply)) {
             cx.changes.count_error(&error);
             _ = reply.error(&error);
         }

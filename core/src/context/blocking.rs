@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use super::Context;
 use crate::Result;
+use crate::access::{self, Scene};
 use crate::client::{Wait, Waiter};
 use crate::keyspace::{Database, Stored, View};
 use crate::reply::Reply;
+use crate::statistics::Counter;
 
 type Address = (Database, Box<[u8]>);
 
@@ -102,7 +104,13 @@ impl Context<'_> {
         let Some(mut claim) = waiter.claim() else { return };
         let arguments: Vec<&[u8]> = waiter.arguments.iter().map(AsRef::as_ref).collect();
         let mut answer = waiter.form.like();
-        if let Err(error) = self.run(waiter.command, &arguments, &mut answer) {
+        // Its user may have lost the right while it waited.
+        let admitted =
+            access::check(self.engine, &waiter.client, waiter.command, &arguments).map_err(|denial| {
+                self.changes.count(Counter::Rejected(waiter.command), 1);
+                denial.report(self.engine, &waiter.client, Scene::TopLevel, waiter.command)
+            });
+        if let Err(error) = admitted.and_then(|()| self.run(waiter.command, &arguments, &mut answer)) {
             self.changes.count_error(&error);
             _ = answer.error(&error);
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::blocking::ReadyKeys;
-use crate::client::{Claim, Handle, Topic, Wait};
+use crate::client::{Claim, Handle, Invalidations, Topic, Wait};
 use crate::clock::Timestamp;
 use crate::effects::Effects;
 use crate::engine::{Engine, Features};
@@ -26,6 +26,9 @@ pub struct Workspace {
     pub(super) messages: Vec<(Topic, Vec<u8>, Vec<u8>)>,
     pub(super) to_wake: Vec<Arc<Handle>>,
     pub(super) answers: Vec<Claim>,
+    pub(super) invalidations: Invalidations,
+    /// Whether the running command is a blocked client's.
+    pub(super) is_serving: bool,
     /// What the running command has decided to wait for.
     pub(super) wait: Option<Box<Wait>>,
 }
@@ -42,6 +45,8 @@ impl Workspace {
             messages: Vec::new(),
             to_wake: Vec::new(),
             answers: Vec::new(),
+            invalidations: Invalidations::default(),
+            is_serving: false,
             wait: None,
         }
     }
@@ -59,7 +64,8 @@ impl Workspace {
         self.effects.clear();
         self.ready = ReadyKeys::default();
         self.messages.clear();
-        self.wait = None;
+        self.invalidations = Invalidations::default();
+        (self.is_serving, self.wait) = (false, None);
         self.answers.clear();
         self.to_wake.drain(..).for_each(|client| client.mailbox.wake());
     }
@@ -149,12 +155,24 @@ impl Changes<'_> {
     #[inline(always)]
     pub(super) fn signal(&mut self, database: Database, key: Key<'_>) {
         if self.engine.observers.may_observe(key) {
-            self.signal_observers(database, key);
+            self.signal_observers(database, key, true);
+        }
+    }
+
+    /// Like [`Self::signal`], for expiry or eviction, which the running client does not know of either.
+    pub(super) fn signal_removal(&mut self, database: Database, key: Key<'_>) {
+        if self.engine.observers.may_observe(key) {
+            self.signal_observers(database, key, false);
         }
     }
 
     #[cold]
-    fn signal_observers(&mut self, database: Database, key: Key<'_>) {
+    fn signal_observers(&mut self, database: Database, key: Key<'_>, is_own: bool) {
+        // A script may have begun before the first client asked to be told.
+        if self.engine.features().contains(Features::TRACKED) {
+            self.workspace.invalidations.add(key.name, is_own && !self.workspace.is_serving);
+            self.has_news = true;
+        }
         if self.engine.observers.signal(database, key) {
             self.workspace.ready.push((database, key.name.into()));
             self.has_news = true;

@@ -2,6 +2,7 @@
 
 use super::{Context, Workspace};
 use crate::Error;
+use crate::client::Tracking;
 use crate::engine::Engine;
 use crate::settings::AppendFsync;
 
@@ -31,10 +32,15 @@ impl Context<'_> {
     /// posted in the order of the locks, and no thread is woken only to find a lock still held.
     #[inline(never)]
     fn commit_with_news(&mut self) -> bool {
+        self.changes.workspace.is_serving = true;
         self.serve_waiters();
+        self.changes.workspace.is_serving = false;
         let logged = self.changes.workspace.effects.as_bytes().is_empty() || self.append_effects();
         for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
             self.changes.publish(topic, &channel, &message);
+        }
+        if !self.changes.workspace.invalidations.is_empty() {
+            self.announce_to_caches();
         }
         self.locked.release();
         let workspace = &mut *self.changes.workspace;
@@ -50,6 +56,14 @@ impl Context<'_> {
         workspace.to_wake.drain(..).for_each(|client| client.mailbox.wake());
         self.changes.has_news = false;
         kept
+    }
+
+    #[cold]
+    fn announce_to_caches(&mut self) {
+        let workspace = &mut *self.changes.workspace;
+        let changes = std::mem::take(&mut workspace.invalidations);
+        Tracking::announce(self.engine, self.client.handle.id, &changes, &mut workspace.to_wake);
+        workspace.answers.iter().for_each(|claim| claim.track(self.engine));
     }
 
     #[inline(always)]

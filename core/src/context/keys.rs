@@ -155,6 +155,9 @@ impl<'a> Context<'a> {
     /// Tells the observers of every key that a database holds, around its being flushed or swapped.
     pub fn signal_database(&mut self, database: Database) {
         self.locked.reach_all();
+        if self.engine.features().contains(crate::engine::Features::TRACKED) {
+            (self.changes.workspace.invalidations.is_total, self.changes.has_news) = (true, true);
+        }
         for name in self.engine.observers.names() {
             if self.open_in(database, &name).exists() {
                 self.changes.signal(database, self.engine.keyspace.key(&name));

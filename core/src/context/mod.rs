@@ -17,7 +17,7 @@ pub use changes::{Changes, Workspace};
 pub use open_key::{OpenKey, Write};
 
 use crate::Result;
-use crate::client::{Client, Modes, Waiter};
+use crate::client::{Client, Modes, Tracking, Waiter};
 use crate::clock::Timestamp;
 use crate::commands::{Args, Command, READ_ONLY, WRITE};
 use crate::engine::{Engine, Features};
@@ -146,6 +146,9 @@ impl<'a> Context<'a> {
         self.nested = true;
         if self.changes.features.contains(Features::MONITORED) {
             Monitors::show(self.client, self.scripted, command, arguments);
+        }
+        if self.client.modes.contains(Modes::TRACKING) {
+            Tracking::note_command(self.client, command, arguments);
         }
         self.changes.count(Counter::Calls(command), 1);
         let result = self.run(command, arguments, reply);

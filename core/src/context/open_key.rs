@@ -52,7 +52,7 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         let command: Vec<_> = [b"HDEL", name].into_iter().chain(fields.iter().map(AsRef::as_ref)).collect();
         self.changes.log_also(database, &command);
         self.changes.count(Counter::ExpiredFields, fields.len() as u64);
-        self.changes.signal(database, self.place.key());
+        self.changes.signal_removal(database, self.place.key());
         self.notify_fields("hexpired", fields.iter().map(AsRef::as_ref));
         if spent {
             self.place.remove();
@@ -65,7 +65,7 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         self.place.remove();
         self.changes.log_also(self.place.database(), &[b"DEL", self.name()]);
         self.changes.count(counter, 1);
-        self.changes.signal(self.place.database(), self.place.key());
+        self.changes.signal_removal(self.place.database(), self.place.key());
         self.notify(class, event);
     }
 

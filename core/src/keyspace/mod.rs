@@ -168,6 +168,10 @@ impl Keyspace {
         self.reclaimer.fit_batches(Some(settings.maxmemory()).filter(|&limit| limit != 0));
     }
 
+    pub fn disposer(&self) -> &reclaim::Disposer {
+        &self.reclaimer.disposer
+    }
+
     pub fn has_garbage(&self) -> bool {
         self.reclaimer.waiting_bytes() > 0
     }

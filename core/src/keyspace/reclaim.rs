@@ -22,13 +22,47 @@ const HUGE_BYTES: usize = 1 << 20;
 /// Something for the background thread to drop.
 pub type Disposal = Box<dyn Send>;
 
+/// The way to the background thread, which counts the objects that take it.
+#[derive(Clone)]
+pub struct Disposer {
+    sender: mpsc::Sender<Disposal>,
+    pending: Arc<AtomicUsize>,
+    freed: Arc<AtomicUsize>,
+}
+
+/// Counts objects as freed when it is dropped.
+struct Freed(Waiting, Arc<AtomicUsize>);
+
+impl Drop for Freed {
+    fn drop(&mut self) {
+        self.1.fetch_add(self.0.1, Relaxed);
+    }
+}
+
+impl Disposer {
+    pub fn send(&self, garbage: impl Send + 'static, objects: usize) {
+        self.pending.fetch_add(objects, Relaxed);
+        let freed = Freed(Waiting(Arc::clone(&self.pending), objects), Arc::clone(&self.freed));
+        _ = self.sender.send(Box::new((garbage, freed)));
+    }
+
+    /// How many objects wait for the thread, and how many it has freed.
+    pub fn counts(&self) -> (usize, usize) {
+        (self.pending.load(Relaxed), self.freed.load(Relaxed))
+    }
+
+    pub fn reset_count(&self) {
+        self.freed.store(0, Relaxed);
+    }
+}
+
 /// One store's collector.
 pub struct Reclaimer {
     collector: Collector,
     /// Bytes that have left the keyspace and are not free yet, apart from unfinished batches.
     waiting: Arc<AtomicUsize>,
     batch_bytes: AtomicUsize,
-    disposer: mpsc::Sender<Disposal>,
+    pub(super) disposer: Disposer,
 }
 
 /// One thread's place among a store's readers.
@@ -131,7 +165,7 @@ impl Drop for Batch {
     }
 }
 
-/// Counts bytes as waiting for as long as it lives.
+/// Counts bytes or objects as waiting for as long as it lives.
 struct Waiting(Arc<AtomicUsize>, usize);
 
 impl Drop for Waiting {
@@ -146,7 +180,7 @@ impl Reclaimer {
             collector: Collector::new(),
             waiting: Arc::default(),
             batch_bytes: BATCH_BYTES.into(),
-            disposer,
+            disposer: Disposer { sender: disposer, pending: Arc::default(), freed: Arc::default() },
         }
     }
 
@@ -192,11 +226,12 @@ impl Reclaimer {
     pub fn retire_table(&self, participant: &Participant, directory: Retired, bytes: usize) {
         let (waiting, disposer) = (self.count(bytes), self.disposer.clone());
         participant.0.pin().defer(move || {
+            let keys = directory.directory().segments().map(super::segment::Segment::len).sum();
             // SAFETY: the collector runs this when no reader is left, and the table's entries went with it.
             let garbage = (unsafe { Detached::new(directory.into_box()) }, waiting);
             // A flush retires the tables of all shards at once.
             if bytes * super::SHARDS >= HUGE_BYTES {
-                _ = disposer.send(Box::new(garbage));
+                disposer.send(garbage, keys);
             }
         });
     }
@@ -206,7 +241,7 @@ impl Reclaimer {
     pub fn dispose(&self, object: Object) {
         let bytes = object.heap_bytes();
         if bytes >= HUGE_BYTES {
-            _ = self.disposer.send(Box::new((object, self.count(bytes))));
+            self.disposer.send((object, self.count(bytes)), 1);
         }
     }
 }

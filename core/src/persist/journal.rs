@@ -97,6 +97,16 @@ impl Journal {
         self.opener.is_current() && self.log.sync_through(position)
     }
 
+    /// Puts every record so far on the disk. False if that cannot be done.
+    pub fn sync(&self) -> bool {
+        self.opener.is_current() && self.log.sync()
+    }
+
+    /// Whether every record so far is known to be on the disk. It does not wait.
+    pub fn is_synced(&self) -> bool {
+        self.opener.is_current() && self.log.is_synced()
+    }
+
     /// Refuses a write that the log could not keep, before it changes anything.
     #[inline]
     pub fn admit(&self, features: Features, arguments: &[&[u8]]) -> crate::Result<()> {

@@ -212,7 +212,7 @@ impl Turn<'_> {
         if modes.contains(Modes::CLOSING) {
             return Some(Halt::Closing);
         }
-        if modes.intersects(Modes::LISTENING) {
+        if modes.intersects(Modes::LISTENING | Modes::TRACKING) {
             self.client.handle.mailbox.take_messages(reply);
         }
         (reply.len() >= TURN_BYTES).then_some(Halt::Yielded)

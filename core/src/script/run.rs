@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::shebang::Flags;
 use super::{Host, Kind, SlowScript};
+use crate::access::{self, Scene};
 use crate::commands::{self, Args, Command, DENY_OOM, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, WRITE};
 use crate::context::Context;
 use crate::engine::Features;
@@ -48,6 +49,9 @@ impl<'r, 'cx> Run<'r, 'cx> {
         let asked_read_only = args.command().is(READ_ONLY);
         if asked_read_only && declares_no_writes == Some(false) {
             return Err(Error::new("ERR Can not execute a script with write flag using *_ro command."));
+        }
+        if declares_no_writes == Some(false) && cx.changes.features.contains(Features::LACKS_REPLICAS) {
+            return Err(Error::NO_REPLICAS);
         }
         // A script with a shebang is refused now or never. One without is refused at its first write.
         let lacks_room = cx.changes.features.contains(Features::OUT_OF_MEMORY);
@@ -100,17 +104,24 @@ impl<'r, 'cx> Run<'r, 'cx> {
 
     /// Checks, in Redis's order, that the script may call `command` now.
     #[inline]
-    fn admit(&mut self, command: &Command, arguments: &[&[u8]]) -> Result<()> {
+    fn admit(&mut self, command: &'static Command, arguments: &[&[u8]]) -> Result<()> {
         if !command.takes(arguments.len()) {
             return Err(Error::new("ERR Wrong number of args calling Redis command from script"));
         }
         if command.is(NO_SCRIPT) {
             return Err(Error::new("ERR This Redis command is not allowed from script"));
         }
+        if let Err(denial) = access::check(self.cx.engine, &self.cx.client.handle, command, arguments) {
+            let sent = commands::resolve(self.command)?;
+            return Err(denial.report(self.cx.engine, &self.cx.client.handle, Scene::Script, sent));
+        }
         if self.is_read_only && command.is(WRITE | MAY_REPLICATE) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
         if command.is(WRITE) && !self.has_written {
+            if self.cx.changes.features.contains(Features::LACKS_REPLICAS) {
+                return Err(Error::NO_REPLICAS);
+            }
             if self.lacks_room && command.is(DENY_OOM) {
                 return Err(Error::OUT_OF_MEMORY);
             }
@@ -166,8 +177,9 @@ impl Host for Run<'_, '_> {
 
     fn is_permitted(&mut self, arguments: &[&[u8]]) -> Result<bool> {
         match commands::resolve(arguments) {
-            // The default user, who may do everything, is the only one.
-            Ok(command) if command.takes(arguments.len()) => Ok(true),
+            Ok(command) if command.takes(arguments.len()) => {
+                Ok(access::check(self.cx.engine, &self.cx.client.handle, command, arguments).is_ok())
+            }
             Ok(_) => Err(Error::new("ERR Wrong number of args for redis.acl_check_cmd()")),
             Err(_) => Err(Error::new("ERR Invalid command passed to redis.acl_check_cmd()")),
         }

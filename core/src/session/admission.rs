@@ -4,9 +4,11 @@
 
 use super::eviction::{self, Room};
 use super::worker::{Outcome, Worker, plan};
-use crate::client::{Client, Modes};
+use crate::access::{self, Scene};
+use crate::client::{Client, Modes, Tracking};
 use crate::commands::{
-    ALLOW_BUSY, Command, MAY_REPLICATE, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE, WHILE_SUBSCRIBED, WRITE,
+    ALLOW_BUSY, Command, MAY_REPLICATE, NO_AUTH, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE,
+    WHILE_SUBSCRIBED, WRITE,
 };
 use crate::engine::Features;
 use crate::operations::Pause;
@@ -16,7 +18,8 @@ use crate::{Error, Result};
 
 pub enum Verdict {
     Run,
-    /// Under its locks, where monitors see the true order and the context honours `NO_TOUCH`.
+    /// Under its locks, where monitors see the true order, the context honours `NO_TOUCH`, and no writer
+    /// overlooks a tracking client.
     RunLocked,
     Answered(Outcome),
 }
@@ -36,12 +39,17 @@ pub fn admit(
     if !command.takes(arguments.len()) {
         return Err(Error::wrong_arity(command.name));
     }
+    if !command.is(NO_AUTH) {
+        access::require_login(client, Error::new("NOAUTH Authentication required."))?;
+    }
     if features.contains(Features::POISONED) {
         return Err(POISONED);
     }
     if client.modes.contains(Modes::MULTI) && command.is(NO_MULTI) {
         return Err(Error::new("ERR Command not allowed inside a transaction"));
     }
+    access::check(&worker.engine, &client.handle, command, arguments)
+        .map_err(|denial| denial.report(&worker.engine, &client.handle, Scene::of(client), command))?;
     match worker.make_room(client) {
         Room::None if eviction::is_denied(client, command) => return Err(Error::OUT_OF_MEMORY),
         Room::Soon => return Ok(Verdict::Answered(Outcome::Stalled)),
@@ -50,6 +58,9 @@ pub fn admit(
     let writes = command.is(WRITE) || (command.is(RUNS_QUEUE) && client.queue.flags & WRITE != 0);
     if features.contains(Features::UNWRITABLE) && writes {
         worker.engine.persistence.refusal().map_or(Ok(()), Err)?;
+    }
+    if features.contains(Features::LACKS_REPLICAS) && writes && !client.modes.contains(Modes::REPLAYING) {
+        return Err(Error::NO_REPLICAS);
     }
     if client.modes.contains(Modes::SUBSCRIBED) && !reply.is_resp3() && !command.is(WHILE_SUBSCRIBED) {
         return Err(Error::from_text(format!(
@@ -76,7 +87,11 @@ pub fn admit(
         reply.status("QUEUED")?;
         return Ok(Verdict::Answered(Outcome::Done));
     }
-    let needs_locks = features.contains(Features::MONITORED) || client.modes.contains(Modes::NO_TOUCH);
+    if client.modes.contains(Modes::TRACKING) {
+        Tracking::note_command(client, command, arguments);
+    }
+    let needs_locks =
+        features.contains(Features::MONITORED) || client.modes.intersects(Modes::NO_TOUCH | Modes::TRACKING);
     Ok(if needs_locks { Verdict::RunLocked } else { Verdict::Run })
 }
 
@@ -98,4 +113,5 @@ pub fn refuse(
     } else {
         _ = reply.error(error);
     }
+    Tracking::end_choice(client, command);
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::admission::{self, Verdict};
 use super::eviction::{Evictor, NEEDS_ROOM};
 use crate::Error;
-use crate::client::{Client, Modes};
+use crate::client::{Client, Modes, Tracking};
 use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
 use crate::context::{Context, Door, Workspace};
 use crate::engine::{Engine, Features};
@@ -161,6 +161,9 @@ impl Worker {
         let is_blocked = cx.execute(command, arguments, reply);
         if is_monitored && command.is(RUNS_QUEUE) {
             Monitors::show(cx.client, false, command, arguments);
+        }
+        if needs_locks {
+            Tracking::end_choice(cx.client, Some(command));
         }
         if is_blocked { Outcome::Blocked } else { Outcome::Done }
     }

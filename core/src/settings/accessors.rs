@@ -166,6 +166,16 @@ impl Settings {
         self.path(const { Id::of("dbfilename") }).unwrap_or_default()
     }
 
+    /// A relative one starts at `dir`.
+    pub fn aclfile(&self) -> Option<PathBuf> {
+        self.path(const { Id::of("aclfile") }).map(|path| self.dir().join(path))
+    }
+
+    /// Whether a new user starts with all channels.
+    pub fn gives_all_channels(&self) -> bool {
+        self.text(const { Id::of("acl-pubsub-default") }) == b"allchannels"
+    }
+
     /// `None` for an empty value.
     pub fn path(&self, id: Id) -> Option<PathBuf> {
         Some(self.text(id)).filter(|text| !text.is_empty()).map(|text| OsString::from_vec(text).into())

@@ -1,5 +1,6 @@
 //! Reading `redis.conf` and redis-server's flags into [`Settings`].
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -15,11 +16,10 @@ const MAX_DEPTH: usize = 16;
 const RETIRED: [&str; 4] =
     ["list-max-ziplist-entries", "list-max-ziplist-value", "lua-replicate-commands", "io-threads-do-reads"];
 
-const REFUSED: [(&str, &str); 4] = [
+const REFUSED: [(&str, &str); 3] = [
     ("loadmodule", "Kermes does not load modules"),
     ("rename-command", "Kermes does not rename commands"),
     ("sentinel", "Kermes is not a sentinel"),
-    ("user", "Kermes has no access control"),
 ];
 
 /// A directive that was refused, and where it stands. It never shows the value, which may be a password.
@@ -45,11 +45,13 @@ pub struct Directives<'a> {
     /// Where `dir` directives have led. Redis changes directory at each, so later relative paths start there.
     directory: PathBuf,
     depth: usize,
+    /// Each declared user, with its file. Another file may declare it again, as `CONFIG REWRITE` does after an include.
+    users: BTreeSet<(String, Vec<u8>)>,
 }
 
 impl<'a> Directives<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        Self { settings, has_save: false, directory: PathBuf::new(), depth: 0 }
+        Self { settings, has_save: false, directory: PathBuf::new(), depth: 0, users: BTreeSet::new() }
     }
 
     pub fn read_file(&mut self, path: &Path) -> Result<(), DirectiveError> {
@@ -97,6 +99,9 @@ impl<'a> Directives<'a> {
             if words.len() == 1 && is_save {
                 words.push(Vec::new());
             }
+            if name.eq_ignore_ascii_case(b"user") && words.len() == 2 {
+                words = [vec![name.clone()], split_arguments(&words[1]).unwrap_or_default()].concat();
+            }
             self.apply("the command line", &name, &words[1..])?;
         }
         Ok(())
@@ -116,6 +121,15 @@ impl<'a> Directives<'a> {
             let paths = expand(&self.directory.join(OsStr::from_bytes(pattern)));
             paths.iter().try_for_each(|path| self.read_file(path))?;
             self.depth -= 1;
+            return Ok(());
+        }
+        if name == "user" {
+            crate::access::check_declaration(values).map_err(refuse)?;
+            let source = place.rsplit_once(':').map_or(place, |(file, _)| file);
+            if !self.users.insert((source.into(), values[0].clone())) {
+                return Err(refuse("Duplicate user found. A user can only be defined once in a file"));
+            }
+            self.settings.users.lock().push(values.to_vec());
             return Ok(());
         }
         if RETIRED.contains(&&name[..]) {
@@ -142,7 +156,7 @@ impl<'a> Directives<'a> {
     }
 }
 
-pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_inclusive(|&byte| byte == b'\n')
 }
 

@@ -19,9 +19,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use accessors::{AppendFsync, EvictionPolicy};
 pub use class::Class;
+pub(crate) use file::lines;
 pub use file::{DirectiveError, Directives};
 pub use kind::{Mutability, Setting};
 pub use lists::{ClientClass, OutputLimit, SavePoint};
+pub(crate) use rewrite::replace_file;
 
 use kind::Value;
 use table::TABLE;
@@ -84,6 +86,8 @@ pub struct Settings {
     /// `client-output-buffer-limit` by class: the hard limit, the soft one and its seconds.
     output_limits: [[AtomicU64; 3]; 3],
     version: AtomicU64,
+    /// The words of each `user` directive: a name and its rules.
+    users: parking_lot::Mutex<Vec<Vec<Vec<u8>>>>,
 }
 
 impl Default for Settings {
@@ -93,6 +97,7 @@ impl Default for Settings {
             texts: Mutex::default(),
             output_limits: lists::DEFAULT_OUTPUT_LIMITS.map(|limit| limit.map(AtomicU64::new)),
             version: AtomicU64::new(0),
+            users: parking_lot::Mutex::default(),
         }
     }
 }
@@ -108,6 +113,7 @@ impl Clone for Settings {
                 .each_ref()
                 .map(|limit| limit.each_ref().map(|part| part.load(Relaxed).into())),
             version: AtomicU64::new(0),
+            users: self.declared_users().into(),
         }
     }
 }
@@ -210,6 +216,14 @@ impl Settings {
     #[inline]
     pub fn version(&self) -> u64 {
         self.version.load(Relaxed)
+    }
+
+    pub(crate) fn declared_users(&self) -> Vec<Vec<Vec<u8>>> {
+        self.users.lock().clone()
+    }
+
+    pub(crate) fn set_declared_users(&self, users: Vec<Vec<Vec<u8>>>) {
+        *self.users.lock() = users;
     }
 
     fn texts(&self) -> MutexGuard<'_, BTreeMap<Id, Vec<u8>>> {

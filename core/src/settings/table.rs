@@ -14,7 +14,6 @@ const OUTPUT_LIMITS: &str = "normal 0 0 0 slave 268435456 67108864 60 pubsub 335
 const FACILITIES: &[&str] =
     &["user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"];
 
-const NO_ACCESS_CONTROL: &str = "Kermes has no access control";
 const NO_CLUSTER: &str = "Kermes has no cluster mode";
 const NO_REPLICATION: &str = "Kermes has no replication";
 const UNSUPPORTED: &str = "Kermes supports only the default value";
@@ -82,8 +81,8 @@ pub(super) const TABLE: &[Setting] = &[
 
     // Access.
     switch("protected-mode", true),
-    text("requirepass", "").secret().refused(NO_ACCESS_CONTROL),
-    text("aclfile", "").fixed().refused(NO_ACCESS_CONTROL),
+    text("requirepass", "").secret(),
+    text("aclfile", "").fixed(),
     choice("acl-pubsub-default", 1, &["allchannels", "resetchannels"]),
     integer("acllog-max-len", 128, 0, LONG),
     choice("enable-protected-configs", 0, NO_YES_LOCAL).fixed(),
@@ -127,9 +126,9 @@ pub(super) const TABLE: &[Setting] = &[
     switch("latency-tracking", true),
     parsed("latency-tracking-info-percentiles", "50 99 99.9", lists::percentiles).list(),
 
-    // Replication. The settings that are not refused matter only to a replica or to a primary that has one.
+    // Replication. After the first three, these matter only to a replica or to a primary that has one.
     text("replicaof", "").alias("slaveof").list().fixed().refused(NO_REPLICATION),
-    integer("min-replicas-to-write", 0, 0, INT).alias("min-slaves-to-write").refused(NO_REPLICATION),
+    integer("min-replicas-to-write", 0, 0, INT).alias("min-slaves-to-write"),
     integer("min-replicas-max-lag", 10, 0, INT).alias("min-slaves-max-lag"),
     text("masterauth", "").secret(),
     text("masteruser", "").secret(),

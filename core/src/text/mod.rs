@@ -18,7 +18,7 @@ pub use integer::{parse_integer, parse_unsigned};
 pub use long_double::{LongDouble, significant_text};
 
 /// C's `isspace`, which unlike `u8::is_ascii_whitespace` includes the vertical tab.
-fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
 

@@ -1,6 +1,6 @@
 //! `CLIENT`: a client's names and preferences, and pausing and unblocking others.
 
-use super::listing;
+use super::{listing, tracking};
 use crate::client::Modes;
 use crate::commands::prelude::*;
 use crate::operations::{Pause, Scope};
@@ -20,6 +20,10 @@ pub const COMMANDS: &[Command] = &[
     command("client|no-evict", 3, OWN | ADMIN, Keys::NONE, |cx, args, reply| {
         switch(cx, args, Modes::NO_EVICT, reply)
     }),
+    command("client|tracking", -3, OWN, Keys::NONE, tracking::tracking),
+    command("client|caching", 3, OWN, Keys::NONE, tracking::caching),
+    command("client|getredir", 2, OWN, Keys::NONE, tracking::get_redirection),
+    command("client|trackinginfo", 2, OWN, Keys::NONE, tracking::info),
     command("client|info", 2, OWN, Keys::NONE, listing::info),
     command("client|list", -2, OWN | ADMIN, Keys::NONE, listing::list),
     command("client|kill", -3, OWN | ADMIN, Keys::NONE, listing::kill),
@@ -40,6 +44,12 @@ const HELP: &[&str] = &[
     "    Keep this connection's commands from counting as uses of their keys.",
     "NO-EVICT (ON|OFF)",
     "    Mark this connection as one to keep when memory is short.",
+    "TRACKING (ON|OFF) [REDIRECT <id>] [BCAST] [PREFIX <prefix> ...] [OPTIN|OPTOUT] [NOLOOP]",
+    "    Be told when keys change, to keep a cache of them.",
+    "CACHING (YES|NO)",
+    "    Track the keys of the next command under OPTIN, or leave them out under OPTOUT.",
+    "TRACKINGINFO | GETREDIR",
+    "    Show how this connection tracks keys, or only which one is told in its place.",
     "LIST [TYPE (NORMAL|MASTER|REPLICA|PUBSUB) | ID <id> ...]",
     "    Show one line for each connection.",
     "KILL <ip:port> | KILL (ID|ADDR|LADDR|TYPE|USER|MAXAGE|SKIPME) <value> ...",

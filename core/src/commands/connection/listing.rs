@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use crate::client::{Activity, Handle, Modes};
+use super::tracking::redirection;
+use crate::client::{Activity, Handle, Interest, Modes};
 use crate::commands::prelude::*;
 use crate::reply::Protocol;
 use crate::settings::ClientClass;
 
 /// One line of `CLIENT LIST`.
-fn describe(client: &Handle) -> String {
+pub fn describe(client: &Handle) -> String {
     let (id, profile) = (client.id, &client.profile);
     let (address, local_address, origin) = (profile.address(), profile.local_address(), profile.origin.get());
     let (names, activity) = (profile.names.lock().clone(), profile.activity().clone());
@@ -24,16 +25,18 @@ fn describe(client: &Handle) -> String {
         ..
     } = activity;
     let [channels, patterns, shard_channels] = activity.subscriptions;
+    let redirection = redirection(client.tracker.lock().as_deref());
     let output = activity.waiting_output + client.mailbox.waiting_bytes();
     format!(
         "id={id} addr={address} laddr={local_address} fd={descriptor} name={name} age={age} idle={idle} flags={flags} \
          db={database} sub={channels} psub={patterns} ssub={shard_channels} multi={queued} watch={watched_keys} \
          qbuf={waiting_input} qbuf-free={free_input} argv-mem=0 multi-mem={queued_bytes} rbs=0 rbp=0 obl=0 \
          oll={output_lists} omem={output} omem-shared=0 omem-unshared={output} tot-mem={memory} events={events} \
-         cmd={command} user=default redir=-1 resp={protocol} lib-name={library} lib-ver={library_version} \
+         cmd={command} user={user} redir={redirection} resp={protocol} lib-name={library} lib-ver={library_version} \
          io-thread={thread} tot-net-in={input_bytes} tot-net-out={output_bytes} tot-cmds={commands}\n",
         descriptor = origin.map_or(-1, |origin| origin.descriptor),
         name = names.own,
+        user = String::from_utf8_lossy(&client.user().name),
         age = profile.created.elapsed().as_secs(),
         idle = activity.last_active.elapsed().as_secs(),
         flags = flags(client, &activity),
@@ -52,11 +55,15 @@ fn describe(client: &Handle) -> String {
 
 fn flags(client: &Handle, activity: &Activity) -> String {
     let is = |mode| activity.modes.contains(mode);
+    let is_redirect_broken = client.tracker.lock().as_ref().is_some_and(|it| it.is_redirect_broken);
     let flags = [
         ('O', is(Modes::MONITOR)),
         ('P', is(Modes::SUBSCRIBED)),
         ('x', is(Modes::MULTI)),
         ('b', client.is_blocked() || activity.is_stalled),
+        ('t', client.interest().is_some()),
+        ('R', is_redirect_broken),
+        ('B', client.interest() == Some(Interest::Broadcast)),
         ('d', client.watch_broken.load(Relaxed)),
         ('c', is(Modes::CLOSING)),
         ('U', client.profile.origin.get().is_some_and(|origin| origin.is_unix)),
@@ -145,7 +152,9 @@ pub fn kill(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
             }
             b"addr" => victims.retain(|client| client.profile.address().as_bytes() == value),
             b"laddr" => victims.retain(|client| client.profile.local_address().as_bytes() == value),
-            b"user" if value == b"default" => {}
+            b"user" if cx.engine.users.get(value).is_some() => {
+                victims.retain(|client| *client.user().name == *value);
+            }
             b"user" => return Err(Error::quoting("ERR No such user '", value, "'")),
             b"skipme" if value.eq_ignore_ascii_case(b"yes") => spares_caller = true,
             b"skipme" if value.eq_ignore_ascii_case(b"no") => spares_caller = false,

@@ -1,8 +1,10 @@
 //! The commands that concern one connection: the handshake, `PING`, `SELECT` and leaving.
 
 pub mod client;
-mod listing;
+pub mod listing;
+mod tracking;
 
+use crate::access::{self, DEFAULT, Users};
 use crate::client::Modes;
 use crate::commands::prelude::*;
 use crate::reply::Protocol;
@@ -13,6 +15,7 @@ pub const COMMANDS: &[Command] = &[
     command("ping", -1, FAST | WHILE_SUBSCRIBED, Keys::NONE, ping),
     command("echo", 2, LOADING | STALE | FAST, Keys::NONE, |_, mut args, reply| reply.bulk(args.bytes()?)),
     command("select", 2, LOADING | STALE | FAST, Keys::NONE, select),
+    command("auth", -2, ANY_TIME, Keys::NONE, auth),
     command("hello", -1, ANY_TIME, Keys::NONE, hello),
     command("quit", -1, ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED, Keys::NONE, quit),
     command("reset", 1, ANY_TIME | NOT_QUEUED | WHILE_SUBSCRIBED, Keys::NONE, reset),
@@ -39,6 +42,27 @@ fn select(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.ok()
 }
 
+fn auth(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+    let (name, password) = match *args.rest() {
+        [_] if cx.engine.users.lacks_password() => {
+            return Err(Error::new(
+                "ERR AUTH <password> called without any password configured for the default user. Are you sure \
+                 your configuration is correct?",
+            ));
+        }
+        [password] => (DEFAULT, password),
+        [name, password] => (name, password),
+        _ => return Err(Error::SYNTAX),
+    };
+    Users::log_in(cx.client, args.command(), name, password)?;
+    reply.ok()
+}
+
+const HELLO_NEEDS_LOGIN: Error = Error::new(
+    "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> \
+     <pass> option can be used to authenticate the client and select the RESP protocol version at the same time",
+);
+
 fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let not_a_number = Error::new("ERR Protocol version is not an integer or out of range");
     let protocol = match args.peek().map(|_| args.integer_or(not_a_number)).transpose()? {
@@ -47,18 +71,18 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
         Some(3) => Protocol::Resp3,
         Some(_) => return Err(Error::new("NOPROTO unsupported protocol version")),
     };
-    let (mut user, mut name) = (None, None);
+    let (mut login, mut name) = (None, None);
     while let Some(option) = args.next() {
         match (&*Keyword::new(option), args.len()) {
-            (b"auth", 2..) => user = Some(args.several(2)?[0]),
+            (b"auth", 2..) => login = Some((args.bytes()?, args.bytes()?)),
             (b"setname", 1..) => name = Some(client::printable(args.bytes()?, "Client names")?),
             _ => return Err(Error::quoting("ERR Syntax error in HELLO option '", option, "'")),
         }
     }
-    // The one user has no password, so any password is right for it.
-    if user.is_some_and(|user| user != b"default") {
-        return Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."));
+    if let Some((user, password)) = login {
+        Users::log_in(cx.client, args.command(), user, password)?;
     }
+    access::require_login(cx.client, HELLO_NEEDS_LOGIN)?;
     if let Some(name) = name {
         cx.client.handle.profile.names.lock().own = name;
     }
@@ -87,6 +111,7 @@ fn quit(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     cx.client.reset();
+    Users::greet(cx.client);
     cx.client.modes.remove(Modes::PREFERENCES);
     cx.client.handle.profile.names.lock().own.clear();
     // Whatever was posted before the subscriptions ended comes before this reply, never after it.

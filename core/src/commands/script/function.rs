@@ -67,10 +67,15 @@ fn flush(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if args.rest().len() > 1 {
         return Err(args.subcommand_syntax());
     }
+    let is_lazy = args.clone().accept("async");
     if !is_flush_mode(args) {
         return Err(Error::new("ERR FUNCTION FLUSH only supports SYNC|ASYNC option"));
     }
-    cx.engine.scripts.with_libraries(Option::take);
+    if let Some(libraries) = cx.engine.scripts.with_libraries(Option::take).filter(|_| is_lazy) {
+        // The interpreter is one more object.
+        let functions: usize = libraries.iter().map(|library| library.functions.len()).sum();
+        cx.engine.keyspace.disposer().send(libraries, functions + 1);
+    }
     cx.changes.count_change();
     reply.ok()
 }

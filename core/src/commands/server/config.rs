@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::OPERATOR;
+use crate::access::Users;
 use crate::commands::prelude::*;
 use crate::engine::Engine;
 use crate::operations::Rates;
@@ -59,6 +60,9 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     adopt(cx.engine, &proposed, &changed).map_err(|reason| refuse(SettingError::Refused { name, reason }))?;
     cx.settings().change(&pairs, is_local).map_err(refuse)?;
     cx.engine.apply_settings();
+    if changed.contains(&const { Id::of("requirepass") }) {
+        Users::adopt_requirepass(cx.client)?;
+    }
     reply.ok()
 }
 
@@ -81,6 +85,7 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     let file = cx.engine.operations.host.get().and_then(|host| host.configuration_file());
     let file = file.ok_or(Error::new("ERR The server is running without a config file"))?;
     let _configuring = cx.engine.operations.configuring.lock();
+    cx.engine.users.declare_in(cx.settings());
     cx.settings()
         .rewrite_file(file)
         .map_err(|error| Error::from_text(format!("ERR Rewriting config file: {error}")))?;
@@ -89,6 +94,8 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 fn reset_statistics(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     cx.engine.statistics.reset();
+    cx.engine.users.log.lock().reset_totals();
+    cx.engine.keyspace.disposer().reset_count();
     cx.engine.operations.timings.reset();
     *cx.engine.operations.rates.lock() = Rates::default();
     // Calls are counted before they run, and this one has just erased itself.

@@ -123,6 +123,7 @@ fn clients(cx: &mut Context, report: &mut Report) {
         activities.iter().map(|each| each.waiting_output).max().unwrap_or(0),
     );
     report.field("blocked_clients", waiters.len() + paused);
+    report.field("tracking_clients", cx.engine.tracking.clients());
     report.field("pubsub_clients", count(|activity| activity.modes.contains(Modes::SUBSCRIBED)));
     report.field("watching_clients", count(|activity| activity.watched_keys != 0));
     report
@@ -158,6 +159,9 @@ fn memory(cx: &mut Context, report: &mut Report) {
     ] {
         report.field(name, gauge.get());
     }
+    let (pending, freed) = cx.engine.keyspace.disposer().counts();
+    report.field("lazyfree_pending_objects", pending);
+    report.field("lazyfreed_objects", freed);
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
     report.field(
         "mem_clients_normal",
@@ -227,11 +231,20 @@ fn statistics(cx: &mut Context, report: &mut Report) {
     report.field("pubsub_channels", cx.engine.channels.count_names(Topic::Channel));
     report.field("pubsub_patterns", cx.engine.channels.count_names(Topic::Pattern));
     report.field("pubsubshard_channels", cx.engine.channels.count_names(Topic::ShardChannel));
+    for (name, count) in cx.engine.tracking.counts() {
+        report.field(format_args!("tracking_total_{name}"), count);
+    }
+    for (reason, count) in cx.engine.users.log.lock().totals() {
+        report.field(format_args!("acl_access_denied_{reason}"), count);
+    }
 }
 
 fn replication(cx: &mut Context, report: &mut Report) {
     report.field("role", "master");
     report.field("connected_slaves", 0);
+    if cx.engine.features().contains(crate::engine::Features::LACKS_REPLICAS) {
+        report.field("min_slaves_good_slaves", 0);
+    }
     report.field("master_replid", cx.engine.operations.run_id());
     report.field("master_repl_offset", 0);
 }

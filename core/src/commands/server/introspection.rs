@@ -204,25 +204,15 @@ fn keys_of<'a>(arguments: &[&'a [u8]]) -> Result<(&'static Command, Vec<Key<'a>>
     } else if !command.takes(arguments.len()) {
         return Err(Error::new("ERR Invalid number of arguments specified for command"));
     }
-    let mut keys: Vec<_> = command
-        .key_spec
-        .positions(arguments)
-        .map(|(position, access)| (arguments[position], access))
-        .collect();
-    if command.key_spec.spans.iter().flatten().any(|span| is_miscounted(span, arguments)) {
+    let mut keys: Vec<_> =
+        command.accesses(arguments).map(|(position, access)| (arguments[position], access)).collect();
+    if command.key_spec.is_miscounted(arguments) {
         keys.clear();
     }
     if keys.is_empty() && !command.is(NO_MANDATORY_KEYS) {
         return Err(Error::new("ERR Invalid arguments specified for command"));
     }
     Ok((command, keys))
-}
-
-/// Whether the number of keys is not a positive one, or is more than there are.
-fn is_miscounted(span: &Span, arguments: &[&[u8]]) -> bool {
-    let Find::Counted { at, .. } = span.find else { return false };
-    let count = arguments.get(usize::from(at)).and_then(|count| crate::text::parse_integer(count));
-    count.is_none_or(|count| count < 1 || count as usize > span.find.positions(arguments).len())
 }
 
 fn get_keys(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {

@@ -18,10 +18,6 @@ pub const COMMANDS: &[Command] = &[
     command("monitor", 1, OPERATOR, Keys::NONE, monitor),
     command("shutdown", -1, OPERATOR | NO_MULTI | ALLOW_BUSY, Keys::NONE, shutdown),
     command("lolwut", -1, READ_ONLY | FAST, Keys::NONE, lolwut),
-    // Some clients ask, to learn which kind of server this is.
-    command("cluster", -2, 0, Keys::NONE, |_, _, _| {
-        Err(Error::new("ERR This instance has cluster support disabled"))
-    }),
     container("module"),
     command("module|list", 2, ADMIN | NO_SCRIPT, Keys::NONE, |_, _, reply| reply.array(0)),
     command("module|help", 2, LOADING | STALE, Keys::NONE, |_, _, reply| {

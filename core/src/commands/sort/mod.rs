@@ -54,7 +54,13 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(mut args: Args<'a>) -> Result<Self> {
+    /// Patterns may lead to any key, so they are only for a user that `reads_every_key`.
+    fn parse(mut args: Args<'a>, reads_every_key: bool) -> Result<Self> {
+        let denied = |option| {
+            Error::from_text(format!(
+                "ERR {option} option of SORT denied due to insufficient ACL permissions."
+            ))
+        };
         let mut options = Self::default();
         while let Some(option) = args.keyword() {
             match &*option {
@@ -68,9 +74,13 @@ impl<'a> Options<'a> {
                 b"store" if args.command().is(WRITE) => options.destination = Some(args.bytes()?),
                 b"by" => {
                     let pattern = Pattern::new(args.bytes()?);
+                    if !reads_every_key && matches!(pattern, Pattern::Key { .. }) {
+                        return Err(denied("BY"));
+                    }
                     options.unsorted |= !matches!(pattern, Pattern::Key { .. });
                     options.by = Some(pattern);
                 }
+                b"get" if !reads_every_key && !args.is_empty() => return Err(denied("GET")),
                 b"get" => options.get.push(Pattern::new(args.bytes()?)),
                 _ => return Err(Error::SYNTAX),
             }
@@ -172,7 +182,8 @@ impl<'a> Options<'a> {
 }
 
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (key, mut options) = (args.bytes()?, Options::parse(args)?);
+    let reads_every_key = cx.client.handle.user().reads_every_key(args.command(), args.whole());
+    let (key, mut options) = (args.bytes()?, Options::parse(args, reads_every_key)?);
     // A clone shares the elements, and leaves the context free to look up other keys.
     let source = match cx.view(key) {
         Some(view) => view.object().ok_or(Error::WRONG_TYPE)?.clone(),

@@ -115,6 +115,12 @@ impl Log {
         self.sync_through(position)
     }
 
+    /// False also while a sync is under way.
+    pub fn is_synced(&self) -> bool {
+        let position = lock(&self.tail).position();
+        self.synced.try_lock().is_ok_and(|synced| *synced >= position)
+    }
+
     /// Returns once the records before `position` are on the disk. False if that cannot be done.
     pub fn sync_through(&self, position: u64) -> bool {
         let mut synced = lock(&self.synced);
