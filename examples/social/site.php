@@ -1,0 +1,45 @@
+<?php
+
+// What the pages share: the connection, and reading and writing text.
+
+declare(strict_types=1);
+
+namespace Social;
+
+/** The store in KERMES_PATH or ./data. With SOCIAL_SERVER=host:port, a server through phpredis. */
+function connect(): \Kermes\Redis|\Redis
+{
+    if (!getenv('SOCIAL_SERVER')) {
+        return new \Kermes\Redis(getenv('KERMES_PATH') ?: __DIR__ . '/data');
+    }
+    $address = parse_url('tcp://' . getenv('SOCIAL_SERVER'));
+    $redis = new \Redis();
+    $redis->pconnect($address['host'], $address['port'] ?? 6379);
+    return $redis;
+}
+
+function field(array $form, string $name): string
+{
+    return is_string($form[$name] ?? null) ? $form[$name] : '';
+}
+
+function text(string|int $text): string
+{
+    return htmlspecialchars((string) $text);
+}
+
+function person(string|int $name): string
+{
+    return '<a class="person" href="/?user=' . urlencode((string) $name) . '">' . text($name) . '</a>';
+}
+
+function avatar(string $name): string
+{
+    return '<span class="avatar tone' . crc32($name) % 5 . '" aria-hidden="true">' . text($name[0]) . '</span>';
+}
+
+/** Opens a form, with the token which shows that it came from this site. */
+function form(): string
+{
+    return '<form method="post"><input type="hidden" name="token" value="' . $_SESSION['token'] . '">';
+}

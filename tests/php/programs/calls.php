@@ -1,0 +1,116 @@
+<?php
+
+// The calls that differential.php makes on both clients, in order: a method's name and its arguments.
+// A name that starts with ~ has a reply in no fixed order, and one that starts with ? a reply of a fixed type only.
+
+declare(strict_types=1);
+
+$values = ['', "nul\0\r\n\xff", 'سلام 你好', '";i:1;}', 0, -7, PHP_INT_MAX, 1.5, 0.1 + 0.2, 1e25, true, false, null];
+
+return [
+    'values' => array_merge(...array_map(fn (mixed $value) => [
+        ['set', 'k', $value], ['get', 'k'], ['rPush', 'l', $value], ['lIndex', 'l', -1],
+        ['hSet', 'h', 'f', $value], ['hGet', 'h', 'f'], ['mset', ['k' => $value, 5 => $value]], ['mget', ['k', 5]],
+    ], $values)),
+    'strings' => [
+        ['get', 'k'], ['set', 'k', 'v', 100], ['ttl', 'k'], ['set', 'k', 'w', ['nx']], ['set', 'k', 'w', ['XX']],
+        ['set', 'k', 'x', ['xx', 'ex' => 50]], ['set', 'k', 'y', ['keepttl']], ['ttl', 'k'],
+        ['set', 'new', 'v', ['NX', 'PX' => 90000]], ['setex', 'k', 100, 'v'], ['psetex', 'k', 100000, 'v'],
+        ['setex', 'k', 0, 'v'], ['setnx', 'k', 'v'], ['setnx', 'a', 'v'], ['getSet', 'k', 'z'], ['getSet', 'b', 'z'],
+        ['msetnx', ['k' => 1]], ['msetnx', ['c' => 1, 'd' => 2]], ['mget', ['c', 'none', 'd']],
+        ['append', 'k', 'more'], ['strlen', 'k'], ['getRange', 'k', 1, -2], ['setRange', 'k', 7, '!'], ['get', 'k'],
+        ['incr', 'n'], ['incr', 'n', 5], ['incrBy', 'n', -2], ['decr', 'n'], ['decr', 'n', 3], ['decrBy', 'n', 2],
+        ['incr', 'k'], ['incrByFloat', 'n', 0.25], ['incrByFloat', 'n', 1234567.123456789], ['incrByFloat', 'k', 1.0],
+        ['setBit', 'bits', 9, true], ['setBit', 'bits', 9, false], ['setBit', 'bits', 3, true], ['getBit', 'bits', 3],
+        ['bitCount', 'k'], ['bitCount', 'k', 1, 2], ['bitPos', 'bits', 1], ['bitPos', 'bits', 0, 1],
+        ['bitOp', 'XOR', 'mixed', 'bits', 'k'], ['get', 'mixed'],
+        ['pfAdd', 'p', ['a', 'b']], ['pfAdd', 'p', ['a']], ['pfAdd', 'q', ['c']], ['pfCount', 'p'],
+        ['pfCount', ['p', 'q']], ['pfMerge', 'r', ['p', 'q']], ['pfCount', 'r'], ['pfCount', 'k'],
+    ],
+    'keys' => [
+        ['mset', ['a' => 1, 'b' => 2, 'c' => 3, 'd' => 4]], ['exists', 'a'], ['exists', 'a', 'b', 'x'],
+        ['exists', ['a', 'x']], ['~keys', '*'], ['type', 'a'], ['type', 'none'], ['rename', 'a', 'e'],
+        ['rename', 'none', 'e'], ['renameNx', 'e', 'b'], ['renameNx', 'e', 'a'], ['expire', 'a', 100],
+        ['expire', 'none', 1], ['ttl', 'a'], ['?pttl', 'a'], ['persist', 'a'], ['persist', 'a'], ['pttl', 'a'],
+        ['pexpire', 'a', 100000], ['expireAt', 'a', 99999999999], ['pexpireAt', 'a', 1], ['move', 'b', 1],
+        ['del', 'c', 'x'], ['?randomKey'], ['object', 'encoding', 'd'], ['object', 'encoding', 'none'], ['?dump', 'd'],
+        ['dump', 'none'], ['restore', 'z', 0, 'junk'], ['unlink', ['d']], ['randomKey'], ['dbSize'],
+        ['rPush', 'l', 3, 1, 2], ['type', 'l'], ['get', 'l'], ['sort', 'l'], ['mset', ['w1' => 9, 'w2' => 5]],
+        ['sort', 'l', ['sort' => 'desc', 'limit' => [0, 2]]], ['sort', 'l', ['alpha' => true, 'store' => 'sorted']],
+        ['sort', 'l', ['by' => 'w*', 'get' => ['#', 'w*']]],
+    ],
+    'hashes' => [
+        ['hSet', 'h', 'a', 1], ['hSet', 'h', 'a', 2], ['hSetNx', 'h', 'a', 3], ['hSetNx', 'h', 'b', 3],
+        ['hMSet', 'h', ['c' => 'x', 7 => 'y', '08' => 'z']], ['hGetAll', 'h'], ['hGetAll', 'none'], ['hGet', 'h', 'no'],
+        ['hMGet', 'h', ['a', 'no', 7]], ['hKeys', 'h'], ['hVals', 'h'], ['hLen', 'h'], ['hStrLen', 'h', 'c'],
+        ['hExists', 'h', 'a'], ['hExists', 'h', 'no'], ['hIncrBy', 'h', 'a', 5], ['hIncrBy', 'h', 'c', 5],
+        ['hIncrByFloat', 'h', 'a', 0.5], ['hDel', 'h', 'a', 'no'], ['type', 'h'], ['set', 's', 'v'], ['hGetAll', 's'],
+        ['hMGet', 's', ['a']],
+    ],
+    'lists' => [
+        ['lPush', 'l', 'b', 'a'], ['rPush', 'l', 'c', 'd', 'a', 'e', 'f'], ['lPushx', 'no', 'x'], ['rPushx', 'l', 'g'],
+        ['lLen', 'l'], ['lRange', 'l', 0, -1], ['lRange', 'no', 0, -1], ['lIndex', 'l', 99], ['lSet', 'l', 1, 'B'],
+        ['lSet', 'l', 99, 'x'], ['lInsert', 'l', 'before', 'c', 'x'], ['lInsert', 'l', 'after', 'no', 'x'],
+        ['lRem', 'l', 'a', -1], ['lTrim', 'l', 0, 7], ['lPop', 'l'], ['rPop', 'l'], ['lPop', 'no'],
+        ['rPopLPush', 'l', 'm'], ['rPopLPush', 'no', 'm'], ['blPop', ['no', 'l'], 1], ['brPop', 'no', 'l', 1],
+        ['blPop', ['no'], 1], ['brPopLPush', 'l', 'm', 1], ['brPopLPush', 'no', 'm', 1],
+    ],
+    'sets' => [
+        ['sAdd', 's', 'a', 'b', 'c'], ['sAddArray', 't', ['b', 'c', 'd']], ['sCard', 's'], ['~sMembers', 's'],
+        ['sIsMember', 's', 'a'], ['sIsMember', 's', 'x'], ['sMisMember', 's', 'a', 'x'], ['~sInter', 's', 't'],
+        ['~sUnion', ['s', 't']], ['sDiff', 's', 't'], ['sInterStore', 'u', 's', 't'], ['sUnionStore', 'u', 's', 't'],
+        ['sDiffStore', 'u', 's', 't'], ['sRandMember', 'u'], ['sRandMember', 'u', -2], ['sRandMember', 'no'],
+        ['sPop', 'u'], ['sPop', 'u'], ['~sPop', 't', 5], ['sMove', 's', 't', 'a'], ['sMove', 's', 't', 'a'],
+        ['sRem', 's', 'b', 'x'], ['type', 's'],
+    ],
+    'sorted sets' => [
+        ['zAdd', 'z', 1, 'a', 2.5, 'b', 0.1 + 0.2, 3, '+inf', 'top', -INF, 'bottom'], ['zAdd', 'z', ['NX'], 9, 'a'],
+        ['zAdd', 'z', ['xx', 'ch'], 1.25, 'a'], ['zCard', 'z'], ['type', 'z'],
+        ['zScore', 'z', 3], ['zScore', 'z', 'top'], ['zScore', 'z', 'no'], ['zIncrBy', 'z', 0.25, 'b'],
+        ['zRank', 'z', 'b'], ['zRevRank', 'z', 'no'], ['zCount', 'z', '(1', '+inf'], ['zRange', 'z', 0, -1],
+        ['zRange', 'z', 0, -1, true], ['zRevRange', 'z', 0, 1, ['withscores' => true]], ['zRange', 'no', 0, -1, true],
+        ['zRangeByScore', 'z', '0', '3'],
+        ['zRangeByScore', 'z', '-inf', '3', ['withscores' => true, 'limit' => [1, 2]]],
+        ['zRevRangeByScore', 'z', '3', '0', ['limit' => [0, 1]]], ['zRangeByScore', 'z', 'x', 'y'],
+        ['zAdd', 'y', 0, 'a', 0, 'b', 0, 'c', 0, 'd'], ['zRangeByLex', 'y', '[b', '+'], ['zLexCount', 'y', '-', '(c'],
+        ['zRevRangeByLex', 'y', '+', '-', 1, 2], ['zUnionStore', 'u', ['y', 'z']],
+        ['zInterStore', 'u', ['y', 'z'], [1, 2.5], 'MAX'], ['zRange', 'u', 0, -1, true], ['zRem', 'z', 'top', 'no'],
+        ['zRemRangeByLex', 'y', '[d', '+'], ['zRemRangeByRank', 'z', 0, 0], ['zRemRangeByScore', 'z', '0', '1'],
+        ['zPopMin', 'y'], ['zPopMax', 'y', 5], ['zPopMax', 'y'], ['bzPopMin', ['z'], 1], ['bzPopMax', 'no', 'z', 1],
+        ['bzPopMax', 'no', 1],
+    ],
+    'streams' => [
+        ['xAdd', 'x', '1-1', ['a' => 1]], ['xAdd', 'x', '2-*', ['b' => 2, 5 => 'c']], ['xAdd', 'x', '1-1', ['a' => 1]],
+        ['xAdd', 'x', '3-0', ['c' => 3], 100, true], ['xLen', 'x'], ['type', 'x'], ['xRange', 'x', '-', '+'],
+        ['xRevRange', 'x', '+', '-', 1], ['xRange', 'no', '-', '+'], ['xRead', ['x' => '1-1', 'no' => '0'], 1],
+        ['xRead', ['x' => '$'], 1, 5], ['xGroup', 'CREATE', 'x', 'g', '0'], ['xGroup', 'CREATE', 'x', 'g', '0'],
+        ['xGroup', 'CREATE', 'new', 'g', '$', true], ['xReadGroup', 'g', 'ann', ['x' => '>'], 2],
+        ['xReadGroup', 'no', 'ann', ['x' => '>']], ['xPending', 'x', 'g'], ['xPending', 'new', 'g'],
+        ['?xPending', 'x', 'g', '-', '+', 10, 'ann'], ['xClaim', 'x', 'g', 'bob', 0, ['1-1']],
+        ['xClaim', 'x', 'g', 'bob', 0, ['2-0'], ['JUSTID', 'RETRYCOUNT' => 5]], ['xInfo', 'GROUPS', 'x'],
+        ['?xInfo', 'STREAM', 'x'], ['?xInfo', 'CONSUMERS', 'x', 'g'], ['xAck', 'x', 'g', ['1-1']],
+        ['xGroup', 'SETID', 'x', 'g', '0'], ['xGroup', 'DELCONSUMER', 'x', 'g', 'bob'], ['xGroup', 'DESTROY', 'x', 'g'],
+        ['xDel', 'x', ['1-1']], ['xTrim', 'x', 1],
+    ],
+    'places' => [
+        ['geoAdd', 'g', 51.389, 35.6892, 'Tehran', 51.666, 32.6546, 'Isfahan'], ['geoPos', 'g', 'Tehran', 'no'],
+        ['geoHash', 'g', 'Tehran', 'no'], ['geoDist', 'g', 'Tehran', 'Isfahan', 'km'], ['geoDist', 'g', 'Tehran', 'no'],
+        ['geoRadius', 'g', 51.0, 35.0, 500.0, 'km', ['WITHDIST', 'WITHCOORD', 'ASC']],
+        ['geoRadiusByMember', 'g', 'Tehran', 500.0, 'km', ['DESC', 'WITHHASH']],
+    ],
+    'scripts' => [
+        ['eval', 'return {KEYS[1], ARGV[1], 1, {false, {}}, {ok = "FINE"}}', ['k', 'a'], 1], ['eval', 'return nil'],
+        ['eval', 'return redis.call("set", KEYS[1], 1)', ['k'], 1], ['eval', 'return {1, {err = "ERR inner"}}'],
+        ['eval', 'return {err = "ERR no"}'], ['eval', 'return {err = "CUSTOM no"}'], ['script', 'load', 'return 7'],
+        ['evalSha', sha1('return 7')], ['script', 'exists', sha1('return 7'), 'no'], ['script', 'flush'],
+        ['evalSha', sha1('return 7')],
+    ],
+    'the store' => [
+        ['ping'], ['ping', 'hello'], ['echo', 'hello'], ['rawCommand', 'SET', 'k', 1.5], ['rawCommand', 'TYPE', 'k'],
+        ['rawCommand', 'HSET', 'h', 'a', 1], ['rawCommand', 'HGETALL', 'h'], ['rawCommand', 'GET', 'no'],
+        ['rawCommand', 'LPOP', 'no', 2], ['rawCommand', 'INCR', 'h'], ['config', 'GET', 'maxmemory-policy'],
+        ['config', 'SET', 'maxmemory-samples', '5'], ['?time'], ['?lastSave'], ['publish', 'news', 'hello'],
+        ['pubSub', 'numsub', ['news']], ['pubSub', 'channels'], ['pubSub', 'numpat'], ['swapDb', 0, 1], ['dbSize'],
+        ['flushDb'], ['flushAll'],
+    ],
+];
