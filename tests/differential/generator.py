@@ -168,6 +168,9 @@ class Generator:
                 return command
 
     def _allows(self, command: Command) -> bool:
+        # MSETEX stores keys whose deadline has passed, and `expired` then comes at any time.
+        if self._events and command[0].upper() == "MSETEX" and {"EXAT", "PXAT"} & {*map(str.upper, command)}:
+            return False
         # Redis leaves a client blocked when a STORE replaces a key of another type with the one it waits for.
         return is_safe(command) and not (
             self._has_waiters and any("STORE" in word.upper() for word in command)
