@@ -105,7 +105,7 @@ impl<'a> Acceptor<'a> {
         let refusal = if clients >= settings.maxclients() {
             Some(FULL)
         } else {
-            peer.filter(|&peer| is_protected(&self.engine, peer)).map(|_| PROTECTED)
+            peer.filter(|&peer| is_protected(self.engine, peer)).map(|_| PROTECTED)
         };
         let (is_unix, is_local) = (peer.is_none(), peer.is_none_or(is_local));
         if refusal.is_some() && refused >= SPARE_SEATS && stream.is_handshaking() {

@@ -25,7 +25,10 @@ def test_a_client_needs_the_password_and_keeps_to_its_user() -> None:
 
 def test_a_client_side_cache_follows_writes() -> None:
     store = kermes.Store()
-    cached, writer = kermes.Redis(store=store, protocol=3, cache_config=CacheConfig()), kermes.Redis(store=store)
+    cached, writer = (
+        kermes.Redis(store=store, protocol=3, cache_config=CacheConfig()),
+        kermes.Redis(store=store),
+    )
     for value in (b"old", b"new"):
         writer.set("k", value)
         assert [cached.get("k"), cached.get("k")] == [value, value]

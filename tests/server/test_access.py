@@ -33,13 +33,26 @@ def test_users_outlast_a_rewrite_and_a_restart(tmp_path: Path) -> None:
 
 def test_a_bad_acl_file_stops_the_start(tmp_path: Path) -> None:
     (tmp_path / "users.acl").write_text("user ann on\nuser bob hunter2\n")
-    said = refusal("--port", "0", "--unixsocket", str(tmp_path / "socket"), "--dir", str(tmp_path), "--aclfile", "users.acl")
+    said = refusal(
+        "--port",
+        "0",
+        "--unixsocket",
+        str(tmp_path / "socket"),
+        "--dir",
+        str(tmp_path),
+        "--aclfile",
+        "users.acl",
+    )
     assert "users.acl:2: Syntax error" in said
     assert "hunter2" not in said
 
 
 def test_no_password_is_shown_to_an_operator() -> None:
-    with start_kermes("--slowlog-log-slower-than", "0") as server, server.connect() as client, server.connect() as monitor:
+    with (
+        start_kermes("--slowlog-log-slower-than", "0") as server,
+        server.connect() as client,
+        server.connect() as monitor,
+    ):
         ask(monitor, "MONITOR")
         lines = ["CONFIG SET requirepass hunter2", "ACL SETUSER ann on >hunter2 +@all", "AUTH hunter2"]
         lines += ["AUTH ann hunter2x", "HELLO 2 AUTH ann hunter2", "ECHO end"]
@@ -66,7 +79,10 @@ def test_refusals_are_logged_and_counted(kermes_server: Server) -> None:
 
 def test_redis_py_keeps_a_cache_that_follows_writes(kermes_server: Server) -> None:
     address = {"host": "127.0.0.1", "port": kermes_server.port}
-    with redis.Redis(**address, protocol=3, cache_config=CacheConfig()) as cached, kermes_server.connect() as writer:
+    with (
+        redis.Redis(**address, protocol=3, cache_config=CacheConfig()) as cached,
+        kermes_server.connect() as writer,
+    ):
         ask(writer, "SET", "k", "old")
         assert [cached.get("k") for _ in range(5)] == [b"old"] * 5
         assert info(writer, "commandstats")["cmdstat_get"].startswith("calls=1,")
@@ -91,11 +107,21 @@ def test_invalidations_are_redirected_until_the_receiver_leaves(kermes_server: S
 
 
 @pytest.mark.outside
-def test_every_command_needs_the_rights_that_it_needs_in_redis(redis_server: Server, kermes_server: Server) -> None:
+def test_every_command_needs_the_rights_that_it_needs_in_redis(
+    redis_server: Server, kermes_server: Server
+) -> None:
     with redis_server.connect(3) as reference, kermes_server.connect(3) as subject:
         grammar = load_grammar(reference, table_of(kermes_server))
         generator = Generator(grammar, list(GROUPS), "rights")
-        commands = [generator.write(syntax, mutation_chance=0) for syntax in grammar.values() for _ in range(10)]
+        commands = [
+            generator.write(syntax, mutation_chance=0) for syntax in grammar.values() for _ in range(10)
+        ]
+        # Redis finds no keys in a malformed command, and its `*` misses the empty key.
+        found = map(plain, reference.pipeline(("COMMAND", "GETKEYS", *command) for command in commands))
+        commands = [
+            c for c, keys in zip(commands, found, strict=True) if isinstance(keys, list) and "" not in keys
+        ]
+        assert len(commands) > 1500
         users = {"reader": "%R~*", "writer": "%W~*", "nobody": "resetkeys"}
         requests = [("ACL", "SETUSER", name, "+@all", keys) for name, keys in users.items()]
         requests += [("ACL", "DRYRUN", name, *command) for name in users for command in commands]

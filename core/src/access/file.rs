@@ -11,7 +11,7 @@ use crate::settings::{Id, Settings, lines, replace_file};
 
 /// `words` are a name and its rules.
 fn declare(words: &[impl AsRef<[u8]>], has_all_channels: bool) -> Result<User, &'static str> {
-    match &Vec::from_iter(words.iter().map(AsRef::as_ref))[..] {
+    match &words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
         [name, rules @ ..] if is_valid_name(name) => {
             User::new(name, has_all_channels).with(rules, has_all_channels).map_err(|error| error.reason())
         }
@@ -60,7 +60,7 @@ pub(super) fn starting_roster(settings: &Settings) -> Result<Roster, String> {
 fn parse(text: &[u8], has_all_channels: bool) -> Result<Roster, (usize, String)> {
     let mut roster = Roster::new();
     for (line, number) in lines(text).zip(1..) {
-        let words = Vec::from_iter(line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()));
+        let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).collect::<Vec<_>>();
         let user = match &words[..] {
             [] | [[b'#', ..], ..] => continue,
             [keyword, declaration @ ..] if keyword.eq_ignore_ascii_case(b"user") => {

@@ -250,22 +250,23 @@ mod tests {
 
     #[test]
     fn damaged_rules_are_refused_or_give_a_user_that_reads_back_the_same() {
-        let (mut random, rules) = (fastrand::Rng::with_seed(7), Vec::from_iter(RULES.split(' ')));
+        let (mut random, rules) = (fastrand::Rng::with_seed(7), RULES.split(' ').collect::<Vec<_>>());
         let mut accepted = 0;
         for _ in 0..3000 {
             let mut words: Vec<Vec<u8>> =
                 (0..random.usize(1..8)).map(|_| rules[random.usize(..rules.len())].into()).collect();
-            for word in words.iter_mut().filter(|_| random.fork().u8(..6) == 0).collect::<Vec<_>>() {
+            for word in &mut words {
                 let place = random.usize(..word.len());
-                match random.u8(..3) {
+                match random.u8(..18) {
                     0 => word.truncate(place),
                     1 => word[place] = random.u8(..),
-                    _ => word.insert(place, random.choice(*b"()|@~%& \0\n\"").unwrap()),
+                    2 => word.insert(place, random.choice(*b"()|@~%& \0\n\"").unwrap()),
+                    _ => {}
                 }
             }
             let read = |words: &[Vec<u8>], has_all_channels| {
                 User::new(b"u", has_all_channels)
-                    .with(&Vec::from_iter(words.iter().map(Vec::as_slice)), has_all_channels)
+                    .with(&words.iter().map(Vec::as_slice).collect::<Vec<_>>(), has_all_channels)
             };
             let Ok(user) = read(&words, random.bool()) else { continue };
             accepted += 1;

@@ -76,7 +76,9 @@ impl Channels {
         let listeners = self.0.lock();
         for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
             for (name, clients) in &listeners[topic as usize] {
-                clients.values().for_each(|client| visit(topic, name, client));
+                for client in clients.values() {
+                    visit(topic, name, client);
+                }
             }
         }
     }

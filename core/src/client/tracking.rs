@@ -187,7 +187,9 @@ impl Tracking {
                 tell(engine, client, Some(&[&name]), &mut to_wake);
             }
         }
-        to_wake.iter().for_each(|client| client.mailbox.wake());
+        for client in to_wake {
+            client.mailbox.wake();
+        }
     }
 
     /// Tells clients of a transaction by `author`, which still holds its locks.
@@ -225,7 +227,7 @@ impl Tracking {
                 let keys = keys
                     .clone()
                     .filter(|(name, is_own)| !is_spared(client.id, **is_own) && user.may_know_of(name));
-                let names = Vec::from_iter(keys.map(|(name, _)| &name[..]));
+                let names = keys.map(|(name, _)| &name[..]).collect::<Vec<_>>();
                 if !names.is_empty() {
                     tell(engine, client, Some(&names), to_wake);
                 }

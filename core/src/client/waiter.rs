@@ -163,7 +163,7 @@ impl Claim {
     pub fn track(&self, engine: &Engine) {
         let Waiter { client, command, arguments, .. } = &*self.waiter;
         if client.interest().is_some_and(|interest| interest != super::Interest::Broadcast) {
-            let arguments = Vec::from_iter(arguments.iter().map(AsRef::as_ref));
+            let arguments = arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>();
             super::Tracking::remember(engine, client.id, command, &arguments);
         }
     }

@@ -58,7 +58,7 @@ fn categories(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     let category = CATEGORIES.iter().find(|category| name.eq_ignore_ascii_case(category.as_bytes()));
     let category = category.ok_or_else(|| Error::quoting("ERR Unknown category '", name, "'"))?;
     let members = all().iter().filter(|command| command.is_in_category(category));
-    reply.bulks(Vec::from_iter(members.map(|command| command.name)))
+    reply.bulks(members.map(|command| command.name).collect::<Vec<_>>())
 }
 
 fn generate_password(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

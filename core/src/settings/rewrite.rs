@@ -50,7 +50,8 @@ impl Settings {
             }
         }
         let users = self.declared_users();
-        if !(unwritten.is_empty() && users.is_empty()) && !lines.iter().any(|(line, _)| *line == SIGNATURE) {
+        let has_more = !unwritten.is_empty() || !users.is_empty();
+        if has_more && !lines.iter().any(|(line, _)| *line == SIGNATURE) {
             new.extend(SIGNATURE);
         }
         for id in unwritten {

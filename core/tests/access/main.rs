@@ -40,7 +40,7 @@ fn user(store: &Store, rules: &str) -> Session {
 
 /// Starts a command that has to wait.
 fn block(session: &mut Session, line: &str) {
-    let arguments = Vec::from_iter(line.split(' ').map(str::as_bytes));
+    let arguments = line.split(' ').map(str::as_bytes).collect::<Vec<_>>();
     let (command, mut reply) =
         (kermes::commands::resolve(&arguments).unwrap(), Reply::new(Encoding::Resp, Protocol::Resp2));
     assert_eq!(session.start(command, &arguments, &mut reply), Outcome::Blocked);

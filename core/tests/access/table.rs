@@ -64,7 +64,7 @@ fn only_the_handshake_runs_before_logging_in() {
     let mut stranger = store.session();
     let is_refused = |reply| matches!(reply, Value::Error(error) if error.to_string().contains("NOAUTH"));
     let passed = runnable().filter(|command| !is_refused(run(&mut stranger, &call_of(command).join(" "))));
-    assert_eq!(Vec::from_iter(passed.map(|command| command.name)), ["auth", "quit", "reset"]);
+    assert_eq!(passed.map(|command| command.name).collect::<Vec<_>>(), ["auth", "quit", "reset"]);
     assert_eq!(stranger.get("k1").unwrap_err().code(), "NOAUTH");
 }
 
@@ -99,8 +99,8 @@ fn no_command_runs_if_any_one_of_its_keys_is_forbidden() {
         runnable().filter(|command| command.key_spec.spans[0].is_some() && command.group != Group::PubSub)
     {
         let words = call_of(command);
-        let arguments = Vec::from_iter(words.iter().map(String::as_bytes));
-        let positions = Vec::from_iter(command.key_spec.positions(&arguments));
+        let arguments = words.iter().map(String::as_bytes).collect::<Vec<_>>();
+        let positions = command.key_spec.positions(&arguments).collect::<Vec<_>>();
         assert!(positions.len() >= command.key_spec.spans.iter().flatten().count(), "{words:?}");
         for (position, _) in positions {
             let mut words = words.clone();
@@ -119,7 +119,7 @@ fn no_command_runs_if_any_one_of_its_keys_is_forbidden() {
 fn the_commands_that_reach_undeclared_keys_are_known() {
     let reaching =
         all().iter().filter(|it| it.is(GATE) && it.is(READ_ONLY | WRITE) && it.group != Group::Scripting);
-    let mut names = Vec::from_iter(reaching.map(|command| command.name));
+    let mut names = reaching.map(|command| command.name).collect::<Vec<_>>();
     names.sort_unstable();
     assert_eq!(
         names,
