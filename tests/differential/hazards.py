@@ -111,6 +111,9 @@ def _is_huge(name: str, command: Command) -> bool:
 
 
 def _has_no_right_answer(name: str, command: Command) -> bool:
+    if name == "function" and command[1].upper() == "LIST":
+        # Redis quotes an unknown argument with its line breaks, which breaks the protocol.
+        return any("\n" in word for word in command)
     if name == "xautoclaim":
         # Redis allocates room for the whole count, which works or not as the machine's memory allows.
         return any(2**24 < count < 2**59 for count in _integers_after("COUNT", command))
