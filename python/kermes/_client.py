@@ -64,7 +64,7 @@ class Redis(Shortcut, redis.Redis):
             pool._kermes_model = _Model(self)
 
     @cached_property
-    def response_callbacks(self) -> Any:
+    def response_callbacks(self) -> Any:  # type: ignore[override]
         """Only a copy of a model gets here. Most never do, since native methods have no use for callbacks."""
         callbacks = CaseInsensitiveDict.__new__(CaseInsensitiveDict)
         dict.update(callbacks, vars(self)["_model"].callbacks)

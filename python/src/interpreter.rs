@@ -4,7 +4,7 @@
 use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{mem, ptr, slice, thread};
+use std::{hint, mem, ptr, slice, thread};
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -13,14 +13,17 @@ use pyo3::{Borrowed, ffi};
 pub type Object<'py> = Bound<'py, PyAny>;
 pub type Argument<'a, 'py> = Borrowed<'a, 'py, PyAny>;
 
+type Pointer = *mut ffi::PyObject;
+type CallMethod = unsafe extern "C-unwind" fn(Pointer, *const Pointer, usize, Pointer) -> Pointer;
+
 unsafe extern "C-unwind" {
     /// PyO3 declares this as never unwinding, which [`call`] explains is not so.
     fn PyObject_VectorcallMethod(
-        name: *mut ffi::PyObject,
-        arguments: *const *mut ffi::PyObject,
+        name: Pointer,
+        arguments: *const Pointer,
         count: usize,
-        keywords: *mut ffi::PyObject,
-    ) -> *mut ffi::PyObject;
+        keywords: Pointer,
+    ) -> Pointer;
 }
 
 /// Calls a method of `arguments[0]`. The last arguments go with the names in `keywords`.
@@ -45,11 +48,11 @@ pub fn call<'py>(
     let positional = arguments.len() - keywords.map_or(0, |names| names.len());
     assert!((1..=arguments.len()).contains(&positional));
     let keywords = keywords.map_or(ptr::null_mut(), Borrowed::as_ptr);
+    // Link-time optimization would merge the two declarations, believe PyO3's, and remove the guard.
+    let call_method = hint::black_box::<CallMethod>(PyObject_VectorcallMethod);
     let guard = ParkIfUnwound;
     // SAFETY: `Borrowed` is a transparent pointer to a live object, and the counts were checked above.
-    let result = unsafe {
-        PyObject_VectorcallMethod(method.as_ptr(), arguments.as_ptr().cast(), positional, keywords)
-    };
+    let result = unsafe { call_method(method.as_ptr(), arguments.as_ptr().cast(), positional, keywords) };
     mem::forget(guard);
     // SAFETY: a call gives a new reference, or null and an exception.
     unsafe { Bound::from_owned_ptr_or_err(method.py(), result) }
