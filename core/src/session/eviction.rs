@@ -115,7 +115,11 @@ impl Worker {
         if live > allowed {
             let before = self.participant.growth();
             room = self.evict(engine, client, live - allowed + (limit / 1024).min(LARGEST_ALLOWANCE));
-            live = live.saturating_add_signed(self.participant.growth() - before);
+            // Nothing may be left to evict because another thread has just evicted it.
+            live = match room {
+                Room::None => engine.keyspace.memory().0,
+                _ => live.saturating_add_signed(self.participant.growth() - before),
+            };
         }
         if live <= allowed {
             room = if live + garbage > limit + most_garbage { self.wait_for_garbage() } else { Room::Enough };

@@ -11,6 +11,8 @@ use crate::run;
 fn blocked(store: &Store, line: &str) -> Session {
     let (mut session, arguments) = (store.session(), Vec::from_iter(line.split(' ').map(str::as_bytes)));
     let mut reply = Reply::new(Encoding::Packed, Protocol::Resp3);
+    // The sweep may lose its core while it holds a shard.
+    session.set_patience(Duration::from_mins(1));
     assert_eq!(
         session.start(commands::resolve(&arguments).unwrap(), &arguments, &mut reply),
         Outcome::Blocked

@@ -26,7 +26,7 @@ fn survivors(session: &mut Session, prefix: &str, count: usize) -> usize {
 #[test]
 fn by_default_a_full_store_refuses_growth_and_still_reads_and_deletes() {
     let mut session = limited("noeviction");
-    let stored = (0..).take_while(|number| session.set(format!("key{number}"), VALUE).is_ok()).count();
+    let stored = (0..10_000).take_while(|number| session.set(format!("key{number}"), VALUE).is_ok()).count();
     assert!(used(&session).abs_diff(LIMIT) < LIMIT / 50);
     assert_eq!(session.lpush("list", "x"), Err(Error::OUT_OF_MEMORY));
     assert!(
@@ -122,7 +122,7 @@ fn a_session_that_has_freed_memory_cannot_fill_it_again_after_another_has() {
     produce();
     (0..3000).for_each(|number| assert!(consumer.del(format!("job{number}")).unwrap()));
     produce();
-    let stored = (0..).take_while(|number| consumer.set(format!("key{number}"), VALUE).is_ok()).count();
+    let stored = (0..10_000).take_while(|number| consumer.set(format!("key{number}"), VALUE).is_ok()).count();
     assert!(stored > 0 && used(&consumer) < LIMIT + LIMIT / 20, "{} bytes", used(&consumer));
 }
 
