@@ -159,9 +159,8 @@ pub fn may_take_long(command: &Command) -> bool {
 pub fn changes_connection(command: &Command) -> bool {
     match command.name {
         "ping" | "echo" | "client|id" | "client|getname" => false,
-        "acl|setuser" | "acl|deluser" | "acl|load" => true,
-        "config|set" | "monitor" | "shutdown" | "sync" | "psync" | "replconf" | "readonly" | "readwrite"
-        | "asking" => true,
+        "acl|setuser" | "acl|deluser" | "acl|load" | "config|set" | "monitor" | "shutdown" | "sync"
+        | "psync" | "replconf" | "readonly" | "readwrite" | "asking" => true,
         _ => matches!(command.group, Group::Connection | Group::Transactions) || command.is(WHILE_SUBSCRIBED),
     }
 }
