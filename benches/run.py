@@ -1,4 +1,4 @@
-"""Builds and runs the benchmarks, prints their tables, and writes them and the chart into docs/performance.md.
+"""Builds and runs the benchmarks, and writes their tables and the chart into docs/performance.md.
 
 Run it as `scripts/bench [SUITE...]`, on an idle machine with at least two cores.
 """
@@ -60,7 +60,14 @@ def table(rows: list[Row]) -> str:
     def cells(row: Row) -> list[str]:
         ours, theirs = (f"{figure(row[side])} {row['unit']}" for side in ("kermes", "peer"))
         work = f"`{row['work']}`" if row["door"] == "Python" else row["work"]
-        return [work, ours, row["peer_name"], theirs, ratio(row), f"{row['target']:g}x" if row["target"] else ""]
+        return [
+            work,
+            ours,
+            row["peer_name"],
+            theirs,
+            ratio(row),
+            f"{row['target']:g}x" if row["target"] else "",
+        ]
 
     return markdown(["Work", "Kermes", "Peer", "Peer's", "Ratio", "Target"], [cells(row) for row in rows])
 
@@ -88,7 +95,9 @@ def draw(results: dict[str, list[Row]]) -> None:
     heights = [len(rows) + 1 for rows in headline.values()]
     chart, panels = plt.subplots(len(headline), figsize=(8, 7), height_ratios=heights, layout="constrained")
     for panel, (title, rows) in zip(panels, headline.items(), strict=True):
-        bars = panel.barh([row["work"] for row in rows], [row["peer"] / row["kermes"] for row in rows], color="#b3223a")
+        bars = panel.barh(
+            [row["work"] for row in rows], [row["peer"] / row["kermes"] for row in rows], color="#b3223a"
+        )
         panel.bar_label(bars, fmt="%.1fx", padding=3)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set_title(title, loc="left")
@@ -114,7 +123,9 @@ def publish() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; all by default"
+    )
     RESULTS.mkdir(exist_ok=True)
     for suite in parser.parse_args().suites or SUITES:
         measure(suite)

@@ -1,7 +1,8 @@
 """Measures `kermes-server` against Redis 8.8, Valkey 9.1 and kevy, which come from PATH.
 
-All servers stay up on the first core and take turns in short rounds of load from the second, because the machine
-drifts. A figure is the median round, and the peer shown is the best one. Replies are compared before timing.
+All servers stay up on the first core and take turns in short rounds of load from the second, because the
+machine drifts. A figure is the median round, and the peer shown is the best one.
+Replies are compared before timing.
 """
 
 from __future__ import annotations
@@ -42,7 +43,9 @@ def start(name: str, *flags: str) -> Server:
             return Server(find_program("kevy"), "--threads", "1", "--no-aof")
         if name == KERMES:
             return Server(RELEASE / "kermes-server", *MEMORY_ONLY, "--threads", "1", *flags)
-        return Server(find_program("redis-server" if name == REDIS else "valkey-server"), *MEMORY_ONLY, *flags)
+        return Server(
+            find_program("redis-server" if name == REDIS else "valkey-server"), *MEMORY_ONLY, *flags
+        )
     finally:
         os.sched_setaffinity(0, {1})
 
@@ -75,7 +78,7 @@ class Load:
         self.shape = [len(encode(commands, [0])), commands.count(";") + 1]
 
     def run(self, server: Server, *options: int) -> tuple[float, float]:
-        """Nanoseconds for each unit, and the share of the time that the server worked. Well below 1, it waited for us."""
+        """Nanoseconds for each unit, and the share of the time in which the server was working."""
         command = [RELEASE / "load", self.path, *self.shape, server.port, *options]
         before = processor_seconds(server)
         units, seconds = map(float, subprocess.check_output(list(map(str, command))).split())
@@ -102,7 +105,9 @@ def check_replies(work: Work, servers: dict[str, Server]) -> None:
             connection.send_packed_command(connection.pack_commands(commands))
             replies.append([connection.read_response() for _ in commands])
     if replies[0] != replies[1] and not work.random:
-        raise AssertionError(f"{work.name}: {str(replies[0])[:200]} from Kermes, {str(replies[1])[:200]} from Redis")
+        raise AssertionError(
+            f"{work.name}: {str(replies[0])[:200]} from Kermes, {str(replies[1])[:200]} from Redis"
+        )
 
 
 def compare(works: Iterable[Work], peers: list[str], options: argparse.Namespace) -> Iterator[Row]:
@@ -163,7 +168,10 @@ def eviction(options: argparse.Namespace) -> Iterator[Row]:
     for policy in ("allkeys-lru", "allkeys-lfu"):
         misses, growth = {}, {}
         for name in (KERMES, REDIS):
-            with start(name, "--maxmemory", str(limit), "--maxmemory-policy", policy) as server, ExitStack() as stack:
+            with (
+                start(name, "--maxmemory", str(limit), "--maxmemory-policy", policy) as server,
+                ExitStack() as stack,
+            ):
                 before = resident(server)
                 # `SET NX GET` is a read, and a write after a miss.
                 request = f"SET key:# {'v' * 100} NX GET"
@@ -195,7 +203,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suite", choices=SUITES)
     parser.add_argument("--json", type=Path, help="write the rows to this file too")
-    parser.add_argument("--only", nargs="+", metavar="TEXT", help="only works whose names contain one of these")
+    parser.add_argument(
+        "--only", nargs="+", metavar="TEXT", help="only works whose names contain one of these"
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--milliseconds", type=int, default=150, help="the length of a round")
     parser.add_argument("--seed", type=int, default=1)
@@ -203,7 +213,9 @@ def main() -> None:
     rows = []
     for result in SUITES[options.suite](options):
         rows.append(result)
-        figures = f"{result['kermes']:,.2f} against {result['peer']:,.2f} {result['unit']} ({result['peer_name']})"
+        figures = (
+            f"{result['kermes']:,.2f} against {result['peer']:,.2f} {result['unit']} ({result['peer_name']})"
+        )
         busy = f", Kermes busy {result['busy']:.0%}" if "busy" in result else ""
         print(f"{result['peer'] / result['kermes']:6.2f}x {result['work']}: {figures}{busy}", flush=True)
     if options.json:

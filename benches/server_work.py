@@ -1,8 +1,8 @@
 """What the server benchmark measures.
 
 A work is one or more commands with `;` between them. `#` stands for a number of twelve digits, the same all
-through one unit of work, below the work's `span`. While filling, the numbers run from zero to the span. `%` and `^`
-are the same digits in two other orders.
+through one unit of work, below the work's `span`. While filling, the numbers run from zero to the span.
+`%` and `^` are the same digits in two other orders.
 """
 
 from __future__ import annotations
@@ -83,7 +83,11 @@ FAMILIES = [
         ["BITCOUNT k", "BITOP XOR d k k"],
     ),
     ("RPUSH k m:#", ["LPUSH k m:#;RPOP k", "LINDEX k 7"], ["LRANGE k 0 -1", "LPOS k none", "SORT k ALPHA"]),
-    (f"HSET k f:# {VALUE}", ["HGET k f:#", f"HSET k f:# {VALUE}", "HEXPIRE k 9999 FIELDS 1 f:#"], ["HVALS k"]),
+    (
+        f"HSET k f:# {VALUE}",
+        ["HGET k f:#", f"HSET k f:# {VALUE}", "HEXPIRE k 9999 FIELDS 1 f:#"],
+        ["HVALS k"],
+    ),
     (
         "SADD k m:#;SADD other m:#",
         ["SISMEMBER k m:#", "SREM k m:#;SADD k m:#", "SRANDMEMBER k"],
@@ -94,7 +98,11 @@ FAMILIES = [
         ["ZRANK k m:#", "ZINCRBY k 1 m:#", "ZRANGEBYSCORE k 1# +inf LIMIT 0 10"],
         ["ZRANGE k 0 -1 WITHSCORES", "ZUNIONSTORE d 2 k other"],
     ),
-    ("XADD k 1#-1 f v", ["XRANGE k 1# + COUNT 10", "XADD k MAXLEN ~ 1000000 * f v"], ["XRANGE k - + COUNT @"]),
+    (
+        "XADD k 1#-1 f v",
+        ["XRANGE k 1# + COUNT 10", "XADD k MAXLEN ~ 1000000 * f v"],
+        ["XRANGE k - + COUNT @"],
+    ),
     ("PFADD k #;PFADD other x#", ["PFADD k #"], ["PFCOUNT k other", "PFMERGE d k other"]),
     ("GEOADD k 13.% 52.^ m:#", ["GEOPOS k m:#"], ["GEOSEARCH k FROMLONLAT 13.5 52 BYRADIUS 20 km ASC"]),
     ("ARINSERT k m:#", ["ARSET k 5 m:#;ARGET k 5"], ["ARSCAN k 0 @"]),

@@ -51,7 +51,9 @@ def test_the_keys_of_a_command_are_those_that_redis_finds(
     with redis_server.connect(3) as reference, kermes_server.connect(3) as subject:
         grammar = load_grammar(reference, table_of(kermes_server))
         generator = Generator(grammar, list(GROUPS), "keys")
-        commands = [generator.write(syntax, mutation_chance=0) for syntax in grammar.values() for _ in range(20)]
+        commands = [
+            generator.write(syntax, mutation_chance=0) for syntax in grammar.values() for _ in range(20)
+        ]
         requests = [("COMMAND", "GETKEYS", *command) for command in commands]
         replies = zip(commands, reference.pipeline(requests), subject.pipeline(requests), strict=True)
         wrong = {

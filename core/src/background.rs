@@ -140,7 +140,9 @@ fn sweep_shard(cx: &mut Context, shard: usize) -> (Option<usize>, u64) {
     let overdue = cx.locked.earliest_deadline(shard).filter(|&(_, deadline)| deadline < now);
     let expired = overdue.map(|(database, _)| {
         let due = cx.locked.find_due(database, shard, now);
-        due.iter().for_each(|name| _ = cx.open_in(database, name));
+        for name in &due {
+            cx.open_in(database, name);
+        }
         due.len()
     });
     cx.locked.retire_garbage(shard);

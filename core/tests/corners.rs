@@ -5,7 +5,7 @@ use kermes::{Store, Value};
 /// The reply to the last of these commands, on a new store.
 fn last_reply(lines: &[&str]) -> Value {
     let mut session = Store::new().session();
-    let replies = lines.iter().map(|line| session.call(&Vec::from_iter(line.split(' '))));
+    let replies = lines.iter().map(|line| session.call(&line.split(' ').collect::<Vec<_>>()));
     replies.fold(Value::Null, |_, reply| reply.unwrap_or_else(Value::Error))
 }
 

@@ -21,7 +21,9 @@ fn timed(keys: &[Key], start: &Barrier, mut last_byte: impl FnMut(&[u8]) -> Opti
     start.wait();
     let started = Instant::now();
     for _ in 0..READS / keys.len() {
-        keys.iter().for_each(|key| assert_eq!(last_byte(black_box(key)), Some(key[15])));
+        for key in keys {
+            assert_eq!(last_byte(black_box(key)), Some(key[15]));
+        }
     }
     started.elapsed().as_secs_f64()
 }
@@ -36,7 +38,9 @@ fn contestants(keys: &[Key]) -> Vec<Contestant> {
         (pairs().collect::<dashmap::DashMap<_, _>>(), pairs().collect::<papaya::HashMap<_, _>>());
     let store = kermes::Store::new();
     let mut session = store.session();
-    keys.iter().for_each(|key| session.set(key, key).unwrap());
+    for key in keys {
+        session.set(key, key).unwrap();
+    }
     #[cfg(feature = "kevy")]
     let kevy = {
         let kevy = kevy_embedded::Store::open(kevy_embedded::Config::default().with_shards(64)).unwrap();
@@ -104,7 +108,9 @@ fn main() {
                 .zip(&mut times)
                 .for_each(|((contestant, orders), times)| times.push(round(contestant, orders)));
         }
-        times.iter_mut().for_each(|times| times.sort_by(f64::total_cmp));
+        for times in &mut times {
+            times.sort_by(f64::total_cmp);
+        }
         let median = |turn: usize| times[turn][times[turn].len() / 2];
         for (turn, ((peer, _), _)) in turns.iter().enumerate().skip(1) {
             let (peer, target) = match *peer {

@@ -175,6 +175,13 @@ impl Claim {
     }
 }
 
+impl Claim {
+    /// Answers with an error, because the transaction that served the waiter did not hold.
+    pub fn fail(&mut self, error: &Error) {
+        _ = self.answer.insert(self.waiter.form.like()).error(error);
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
         let answered = self.answer.is_some();

@@ -41,7 +41,9 @@ fn discard(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 /// Opening the watched keys expires those that are due, which breaks the watch.
 fn is_watch_broken(cx: &mut Context) -> bool {
     let watched = std::mem::take(&mut cx.client.watched);
-    watched.iter().for_each(|(database, name)| _ = cx.open_in(*database, name));
+    for (database, name) in &watched {
+        cx.open_in(*database, name);
+    }
     cx.client.watched = watched;
     cx.client.handle.watch_broken.load(Relaxed)
 }

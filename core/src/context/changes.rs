@@ -66,7 +66,9 @@ impl Workspace {
         self.messages.clear();
         self.invalidations = Invalidations::default();
         (self.is_serving, self.wait) = (false, None);
-        self.answers.clear();
+        for mut claim in self.answers.drain(..) {
+            claim.fail(&crate::Error::new("ERR internal error: the command that served this one panicked"));
+        }
         self.to_wake.drain(..).for_each(|client| client.mailbox.wake());
     }
 }
@@ -209,7 +211,7 @@ impl Changes<'_> {
     /// Posts a message now, and returns the number of receivers. They are woken after the commit.
     pub fn publish(&mut self, topic: Topic, channel: &[u8], message: &[u8]) -> usize {
         self.has_news = true;
-        let limit = self.engine.settings.output_limit(ClientClass::Subscriber).hard as usize;
+        let limit = self.engine.settings.output_limit(ClientClass::Subscriber).hard;
         self.engine.channels.publish(topic, channel, message, limit, &mut self.workspace.to_wake)
     }
 }

@@ -47,9 +47,8 @@ impl Context<'_> {
         let kept = logged
             && ((workspace.defers_sync && workspace.answers.is_empty()) || workspace.sync(self.engine));
         if !kept {
-            for answer in workspace.answers.iter_mut().filter_map(|claim| claim.answer.as_mut()) {
-                answer.clear();
-                _ = answer.error(&not_kept(self.engine));
+            for claim in &mut workspace.answers {
+                claim.fail(&not_kept(self.engine));
             }
         }
         workspace.answers.clear();

@@ -3,8 +3,6 @@
 //! Every change to an entry starts in [`Place::open`], and keeps the shard's totals true.
 #![allow(unsafe_code)]
 
-use std::ptr;
-
 use super::entry::{Content, Entry};
 use super::reclaim::Retired;
 use super::segment::{Segment, Slot};
@@ -400,7 +398,7 @@ impl<'p> Place<'p, '_> {
         self.count(0, 0, growth);
         // Release pairs with the acquire in `Keyspace::directory`.
         let old = keyspace.roots[self.database][shard].swap(Box::into_raw(Box::new(directory)), Release);
-        if old != ptr::null_mut() {
+        if !old.is_null() {
             // SAFETY: it has just left its root.
             self.locked.state(shard).garbage.add_directory(unsafe { Retired::new(old) }, old_bytes);
         }

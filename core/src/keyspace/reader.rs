@@ -19,6 +19,7 @@ pub struct Reader<'a> {
 }
 
 /// What a key held at one moment. Its deadline may have passed.
+#[derive(Clone, Copy)]
 pub enum Seen<'a> {
     Missing,
     String(&'a [u8], Option<Timestamp>),

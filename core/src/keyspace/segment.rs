@@ -143,10 +143,11 @@ impl Segment {
         let pointer = self.buckets.get(bucket)?.entries.get(index)?.load(Acquire);
         let header = NonNull::new(pointer.map_addr(|address| address & !(TIMED | CAPTURED)))?;
         // SAFETY: an entry is retired only after it has left its slot, and whoever has `&self` is pinned or has the lock.
+        let entry = unsafe { Entry::from_ptr(header) };
         Some(Slot {
             bucket,
             index,
-            entry: unsafe { Entry::from_ptr(header) },
+            entry,
             timed: pointer.addr() & TIMED != 0,
             captured: pointer.addr() & CAPTURED != 0,
         })

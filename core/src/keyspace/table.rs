@@ -69,7 +69,9 @@ impl Directory {
         for (hash, slot) in entries {
             parts[half(hash)].insert(hash, slot.entry, slot.timed, slot.captured);
         }
-        parts.iter().for_each(|part| part.set_earliest(old.earliest()));
+        for part in &parts {
+            part.set_earliest(old.earliest());
+        }
 
         let copies = if self.links_to(old) < parts.len() { 2 } else { 1 };
         let mut links: Box<[_]> =

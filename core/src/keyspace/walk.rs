@@ -22,6 +22,7 @@ pub struct Totals {
 }
 
 impl Locked<'_> {
+    #[allow(clippy::unused_self)] // It lends its lifetime to the view.
     fn view_of<'s>(&'s self, slot: Slot<'s>) -> View<'s> {
         // SAFETY: slots come from `table`, which checks the lock, and changes need `&mut self`.
         unsafe { View::new(slot.entry) }
@@ -132,7 +133,7 @@ impl Locked<'_> {
     ///
     /// There is no index of deadlines: each segment knows its earliest, and timed entries are marked in their slots.
     pub fn find_due(&mut self, database: Database, shard: usize, now: Timestamp) -> Vec<Box<[u8]>> {
-        let segments = self.table(database, shard).into_iter().flat_map(|table| table.segments());
+        let segments = self.table(database, shard).into_iter().flat_map(super::table::Directory::segments);
         let Some(segment) = segments.min_by_key(|segment| segment.earliest()) else { return Vec::new() };
         let (mut due, mut earliest) = (Vec::new(), Timestamp::MAX);
         segment.visit_all(true, |slot| {

@@ -157,7 +157,7 @@ impl Turn<'_> {
         let (command, reply) = (calls[0].command, &mut self.scratch.reply);
         let is_alike = |call: &&Call| std::ptr::eq(call.command, command);
         let is_run =
-            matches!(command.lock_free, LockFree::View(_)) && calls.get(1).filter(is_alike).is_some();
+            matches!(command.lock_free, LockFree::View(_)) && calls.get(1).as_ref().is_some_and(is_alike);
         if !is_run || self.client.modes.intersects(Modes::DELIVERY) || reply.len() >= TURN_BYTES {
             return false;
         }

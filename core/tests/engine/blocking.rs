@@ -9,7 +9,7 @@ use kermes::{Session, Store, Value, commands};
 use crate::run;
 
 fn blocked(store: &Store, line: &str) -> Session {
-    let (mut session, arguments) = (store.session(), Vec::from_iter(line.split(' ').map(str::as_bytes)));
+    let (mut session, arguments) = (store.session(), line.split(' ').map(str::as_bytes).collect::<Vec<_>>());
     let mut reply = Reply::new(Encoding::Packed, Protocol::Resp3);
     // The sweep may lose its core while it holds a shard.
     session.set_patience(Duration::from_mins(1));
@@ -39,8 +39,9 @@ fn clients_are_served_in_the_order_they_blocked_and_before_the_pusher_goes_on() 
 #[test]
 fn one_push_feeds_a_chain_of_moves_across_shards() {
     let store = Store::new();
-    let _movers =
-        Vec::from_iter((0..100).map(|step| blocked(&store, &format!("BRPOPLPUSH {step} {} 0", step + 1))));
+    let _movers = (0..100)
+        .map(|step| blocked(&store, &format!("BRPOPLPUSH {step} {} 0", step + 1)))
+        .collect::<Vec<_>>();
     let mut session = store.session();
     run(&mut session, "LPUSH 0 job");
     assert_eq!(run(&mut session, "LPOP 100"), "job".into());

@@ -4,7 +4,7 @@ use kermes::{Store, Value};
 
 use crate::{eventually, run};
 
-const MINUTE: Duration = Duration::from_secs(60);
+const MINUTE: Duration = Duration::from_mins(1);
 
 #[test]
 fn a_key_is_gone_once_the_clock_passes_its_deadline() {

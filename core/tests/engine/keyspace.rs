@@ -15,11 +15,11 @@ fn strings_of_every_form_agree_with_a_map() {
     let (mut session, mut rng) = (Store::new().session(), Rng::with_seed(1));
     let mut model: HashMap<Vec<u8>, (Vec<u8>, bool)> = HashMap::new();
     let keys =
-        Vec::from_iter((0..70).chain([65_534, 65_535, 70_000]).map(|length| vec![length as u8; length]));
+        (0..70).chain([65_534, 65_535, 70_000]).map(|length| vec![length as u8; length]).collect::<Vec<_>>();
     for _ in 0..20_000 {
         let key = &keys[rng.usize(..keys.len())];
         let length = if rng.u8(..8) == 0 { rng.usize(..400) } else { rng.usize(..70) };
-        let value = Vec::from_iter((0..length).map(|_| rng.u8(..)));
+        let value = (0..length).map(|_| rng.u8(..)).collect::<Vec<_>>();
         let mut send = |name: &str, rest: &[&[u8]]| session.call(&[&[name.as_bytes(), key], rest].concat());
         match rng.u8(..8) {
             0 | 1 => _ = (send("SET", &[&value]), model.insert(key.clone(), (value, false))),

@@ -15,7 +15,7 @@ use kermes::{Session, Value};
 
 /// Runs a command that is given as words with spaces between.
 fn run(session: &mut Session, line: &str) -> Value {
-    session.call(&Vec::from_iter(line.split(' '))).unwrap_or_else(Value::Error)
+    session.call(&line.split(' ').collect::<Vec<_>>()).unwrap_or_else(Value::Error)
 }
 
 fn elements(value: Value) -> Vec<Value> {

@@ -7,7 +7,7 @@ use crate::run;
 /// A reply's strings and numbers, with spaces between.
 fn words(value: Value) -> String {
     match value {
-        Value::Array(elements) => Vec::from_iter(elements.into_iter().map(words)).join(" "),
+        Value::Array(elements) => elements.into_iter().map(words).collect::<Vec<_>>().join(" "),
         Value::Bytes(bytes) => String::from_utf8(bytes).unwrap(),
         Value::Integer(number) => number.to_string(),
         Value::Double(number) => number.to_string(),

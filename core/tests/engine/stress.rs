@@ -48,9 +48,11 @@ fn assert_whole(value: &[u8]) {
 #[test]
 fn a_command_over_ten_thousand_keys_finishes_under_write_load() {
     let (store, done) = (Store::new(), AtomicBool::new(false));
-    let names = Vec::from_iter((0..10_000).map(|number| format!("followers:{number}")));
+    let names = (0..10_000).map(|number| format!("followers:{number}")).collect::<Vec<_>>();
     let mut session = store.session();
-    names.iter().for_each(|name| _ = session.sadd(name, "common").unwrap());
+    for name in &names {
+        session.sadd(name, "common").unwrap();
+    }
     thread::scope(|scope| {
         for seed in 0..3 {
             let (mut writer, mut rng, names, done) = (store.session(), Rng::with_seed(seed), &names, &done);
@@ -61,7 +63,7 @@ fn a_command_over_ten_thousand_keys_finishes_under_write_load() {
             });
         }
         let sinter = [&["SINTER".to_owned()], &names[..]].concat();
-        let replies = Vec::from_iter((0..5).map(|_| session.call(&sinter)));
+        let replies = (0..5).map(|_| session.call(&sinter)).collect::<Vec<_>>();
         done.store(true, Relaxed);
         assert!(replies.iter().all(|reply| *reply == Ok(Value::from(["common"]))));
     });

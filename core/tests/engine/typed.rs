@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use kermes::{Error, Result, Store};
 
-const MINUTE: Duration = Duration::from_secs(60);
+const MINUTE: Duration = Duration::from_mins(1);
 
 #[test]
 fn strings_and_keys() -> Result<()> {

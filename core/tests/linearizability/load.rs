@@ -7,7 +7,7 @@ use kermes::{Session, Value};
 
 use crate::model::{Action, EXPIRING, LISTS, STRINGS, list_key, string_key};
 
-const LIFE: Duration = Duration::from_secs(3600);
+const LIFE: Duration = Duration::from_hours(1);
 /// Runs the commands in its arguments, each of which is words with spaces between.
 const SCRIPT: &str = "local replies = {}
 for index, line in ipairs(ARGV) do
@@ -75,20 +75,20 @@ fn line(action: &Action) -> String {
             format!("BLMOVE {} {} LEFT RIGHT 0.001", list_key(from), list_key(to))
         }
         Action::Flush => "FLUSHALL".into(),
-        Action::Count => format!("EXISTS{}", each(&Vec::from_iter(0..STRINGS), "")),
+        Action::Count => format!("EXISTS{}", each(&(0..STRINGS).collect::<Vec<_>>(), "")),
         _ => unreachable!("{action:?} is not one command"),
     }
 }
 
 fn send(session: &mut Session, line: &str) -> Value {
-    session.call(&Vec::from_iter(line.split(' '))).unwrap_or_else(Value::Error)
+    session.call(&line.split(' ').collect::<Vec<_>>()).unwrap_or_else(Value::Error)
 }
 
 fn transaction(session: &mut Session, actions: &[Action]) -> Value {
     send(session, "MULTI");
-    actions
-        .iter()
-        .for_each(|action| assert_eq!(send(session, &line(action)), Value::Status("QUEUED".into())));
+    for action in actions {
+        assert_eq!(send(session, &line(action)), Value::Status("QUEUED".into()));
+    }
     send(session, "EXEC")
 }
 
@@ -103,7 +103,7 @@ pub fn perform(session: &mut Session, action: &mut Action) -> Option<Value> {
         Action::Script(actions) => {
             let arguments =
                 ["EVAL", SCRIPT, "0"].map(String::from).into_iter().chain(actions.iter().map(line));
-            session.call(&Vec::from_iter(arguments)).unwrap()
+            session.call(&arguments.collect::<Vec<_>>()).unwrap()
         }
         Action::Swap { key, seen } => {
             send(session, &format!("WATCH {}", string_key(*key)));

@@ -72,10 +72,9 @@ impl State {
     pub fn apply(&mut self, action: &Action) -> Value {
         match *action {
             Action::Get(key) => bulk(self.number(key)),
-            Action::Set(key, number) => self.set(key, number, false),
             Action::SetExpiring(key, number) => self.set(key, number, true),
             Action::SetNx(key, _) if self.strings[key].is_some() => Value::Null,
-            Action::SetNx(key, number) => self.set(key, number, false),
+            Action::Set(key, number) | Action::SetNx(key, number) => self.set(key, number, false),
             Action::Increment(key) => {
                 let (number, _) = self.strings[key].get_or_insert_default();
                 *number += 1;

@@ -31,7 +31,7 @@ fn matches(first: &[u8], second: &[u8]) -> Vec<Match> {
         if first[row - 1] == second[column - 1] {
             match found.last_mut() {
                 Some((one, other)) if (one.start, other.start) == (row, column) => {
-                    (one.start, other.start) = (row - 1, column - 1)
+                    (one.start, other.start) = (row - 1, column - 1);
                 }
                 _ => found.push((row - 1..row, column - 1..column)),
             }

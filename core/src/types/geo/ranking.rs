@@ -1,7 +1,7 @@
 //! Putting the results of a search in order of distance.
 //!
 //! Members at one address are equally far, and with a count their order decides which of them a program gets. In
-//! Redis that order falls out of the quicksort of Bentley and McIlroy ("Engineering a Sort Function", 1993), stopped
+//! Redis that order falls out of the quicksort of Bentley and `McIlroy` ("Engineering a Sort Function", 1993), stopped
 //! early, so that is the algorithm here.
 
 use std::cmp::Ordering;
