@@ -22,6 +22,7 @@ Row = dict[str, Any]
 
 SUITES = {
     "python": ["python.py"],
+    "processes": ["processes.py"],
     "rust": [],
     "strings": ["server.py", "strings"],
     "features": ["server.py", "features"],

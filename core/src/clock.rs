@@ -29,6 +29,11 @@ impl Clock {
         system + Duration::from_millis(self.offset.load(Relaxed))
     }
 
+    /// How far it has been advanced, in milliseconds.
+    pub fn offset(&self) -> u64 {
+        self.offset.load(Relaxed)
+    }
+
     pub fn advance(&self, by: Duration) {
         const TEN_THOUSAND_YEARS: u64 = 10_000 * 365 * 86_400_000;
         let by = by.as_millis().min(TEN_THOUSAND_YEARS.into()) as u64;

@@ -12,6 +12,7 @@ use crate::operations::Operations;
 use crate::persist::Persistence;
 use crate::script::Scripts;
 use crate::settings::{Class, Id, Settings};
+use crate::share::Sharing;
 use crate::statistics::Statistics;
 
 bitflags::bitflags! {
@@ -36,6 +37,8 @@ bitflags::bitflags! {
         const UNWRITABLE = 1 << 16;
         /// Files are being replayed, so no key may expire.
         const LOADING = 1 << 17;
+        /// Another process owns the store. This engine is empty and counts as loading.
+        const ATTACHED = 1 << 24;
 
         /// A client has sent `MONITOR`.
         const MONITORED = 1 << 8;
@@ -51,6 +54,7 @@ bitflags::bitflags! {
 
         /// Those under which every command goes through admission.
         const GUARDED = Self::UNWRITABLE.bits()
+            | Self::ATTACHED.bits()
             | Self::BUSY.bits()
             | Self::POISONED.bits()
             | Self::RESTRICTED.bits()
@@ -72,6 +76,7 @@ pub struct Engine {
     pub tracking: Tracking,
     pub persistence: Persistence,
     pub scripts: Scripts,
+    pub sharing: Sharing,
     pub operations: Operations,
     pub statistics: Arc<Statistics>,
     pub started: Instant,
@@ -91,6 +96,7 @@ impl Engine {
             clients: Clients::default(),
             persistence: Persistence::default(),
             scripts: Scripts::default(),
+            sharing: Sharing::default(),
             operations: Operations::default(),
             statistics: Arc::default(),
             started: Instant::now(),

@@ -20,9 +20,13 @@ pub mod effects;
 pub mod engine;
 mod error;
 #[doc(hidden)]
+pub mod fork;
+#[doc(hidden)]
 pub mod hashing;
 #[doc(hidden)]
 pub mod keyspace;
+#[cfg_attr(loom, allow(dead_code))]
+mod lock;
 #[doc(hidden)]
 pub mod operations;
 #[doc(hidden)]
@@ -37,6 +41,8 @@ pub mod script;
 #[doc(hidden)]
 pub mod session;
 pub mod settings;
+#[doc(hidden)]
+pub mod share;
 #[doc(hidden)]
 pub mod statistics;
 mod store;

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::Error;
 use crate::commands::{self, Command};
+use crate::lock::Mutex;
 
 #[derive(Clone, Copy)]
 pub enum Counter {

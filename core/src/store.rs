@@ -1,5 +1,6 @@
 //! A store: an engine and its background thread.
 
+use std::io;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
@@ -7,21 +8,25 @@ use std::time::Duration;
 use crate::Session;
 use crate::background::Background;
 use crate::engine::{Engine, Features};
-use crate::persist::{self, Disk, Journal, RealDisk, StorageError};
+use crate::persist::{self, Disk, Journal, StorageError};
 use crate::settings::Settings;
+use crate::share::{self, Claim};
 
 /// A Redis inside this process. Clones and sessions share it, and it closes when the last of them is dropped.
 #[derive(Clone)]
 pub struct Store(Arc<Parts>);
 
 struct Parts {
-    _background: Background,
+    /// A borrowed store has none, and does not close the engine.
+    background: Option<Background>,
     engine: Arc<Engine>,
 }
 
 impl Drop for Parts {
     fn drop(&mut self) {
-        if let Err(error) = persist::close(&self.engine) {
+        if self.background.is_some()
+            && let Err(error) = share::close(&self.engine)
+        {
             tracing::error!("the store did not close cleanly: {error}");
         }
     }
@@ -37,10 +42,18 @@ impl Store {
     pub fn with_settings(settings: Settings) -> Self {
         let (disposer, disposals) = mpsc::channel();
         let engine = Arc::new(Engine::new(settings, disposer.clone()));
-        Self(Arc::new(Parts { _background: Background::start(&engine, disposer, disposals), engine }))
+        Self(Arc::new(Parts { background: Some(Background::start(&engine, disposer, disposals)), engine }))
+    }
+
+    /// For the store's own threads, which must not keep it open.
+    pub(crate) fn borrowed(engine: &Arc<Engine>) -> Self {
+        Self(Arc::new(Parts { background: None, engine: Arc::clone(engine) }))
     }
 
     /// A durable store in a directory, which is created if need be. Redis's files there are imported.
+    ///
+    /// Every process that opens the directory sees the one store. The first owns it, and when that one goes,
+    /// another takes over.
     ///
     /// ```
     /// # let directory = tempfile::tempdir()?;
@@ -54,9 +67,40 @@ impl Store {
         Self::open_with(path, Settings::default())
     }
 
-    /// Like [`Self::open`]. The setting `dir` becomes `path`.
+    /// Like [`Self::open`]. The setting `dir` becomes `path`. If the store is open already, each setting that has
+    /// been set must be as it is there.
     pub fn open_with(path: impl AsRef<Path>, settings: Settings) -> Result<Self, StorageError> {
-        Self::open_on(Arc::new(RealDisk), path.as_ref(), settings)
+        share::open(path.as_ref(), settings, Claim::OwnOrAttach)
+    }
+
+    /// Like [`Self::open_with`], but it fails where that would attach to another owner.
+    #[doc(hidden)]
+    pub fn own(path: impl AsRef<Path>, settings: Settings) -> Result<Self, StorageError> {
+        share::open(path.as_ref(), settings, Claim::Own)
+    }
+
+    /// A store of another process's [`share::Family`].
+    #[doc(hidden)]
+    pub fn attach(address: &str, name: &str) -> io::Result<Self> {
+        share::attach(address, name)
+    }
+
+    /// Refuses settings that differ from the store's.
+    #[doc(hidden)]
+    pub fn require(&self, settings: &Settings) -> Result<(), StorageError> {
+        share::require(self.engine(), settings)
+    }
+
+    /// Whether the data is in this process.
+    pub fn is_owner(&self) -> bool {
+        !share::is_attached(self.engine())
+    }
+
+    /// A `unix://` address at which any Redis client of this user reaches the store.
+    ///
+    /// A directory's is the same in every process, whichever is the owner.
+    pub fn url(&self) -> io::Result<String> {
+        share::url(self.engine())
     }
 
     pub(crate) fn open_on(
@@ -87,13 +131,19 @@ impl Store {
 
     /// Writes the data to `dump.rdb`, as `SAVE` does.
     pub fn save(&self) -> Result<(), StorageError> {
-        persist::save(self.engine())
+        if self.is_owner() {
+            return persist::save(self.engine());
+        }
+        let failed =
+            |error| StorageError::Io { path: self.engine().settings.dir(), source: io::Error::other(error) };
+        self.session().call(&["SAVE"]).map(drop).map_err(failed)
     }
 
     /// Syncs a durable store and frees its directory now, without waiting for its clones and sessions to be dropped.
-    /// Those can still read, but their writes are refused.
+    /// Those can still read, but their writes are refused. If another process owns the store, all their
+    /// commands are.
     pub fn close(&self) -> Result<(), StorageError> {
-        persist::close(self.engine())
+        share::close(self.engine())
     }
 
     /// A new client.
@@ -103,8 +153,14 @@ impl Store {
 
     /// Moves the store's clock forward, so that a test sees keys expire without sleeping.
     pub fn advance_clock(&self, by: Duration) {
-        self.engine().clock.advance(by);
-        crate::background::catch_up(self.engine());
+        if let Err(error) = self.try_advance_clock(by) {
+            tracing::error!("the clock may not have moved: {error}");
+        }
+    }
+
+    /// The same, with an error if the store's owner cannot be reached.
+    pub fn try_advance_clock(&self, by: Duration) -> crate::Result<()> {
+        share::advance_clock(self.engine(), by)
     }
 
     /// The inside of the store, for doors.

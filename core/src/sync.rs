@@ -9,63 +9,8 @@ pub use real::*;
 mod real {
     pub use std::hint::spin_loop;
     pub use std::sync::atomic;
-    use std::time::Duration;
 
-    use parking_lot::lock_api::{RawMutex, RawMutexTimed};
-    pub use parking_lot::{Mutex, MutexGuard};
-
-    /// A lock without a guard, for holders that keep many in a bit set.
-    pub struct RawLock(parking_lot::RawMutex);
-
-    impl RawLock {
-        pub fn new() -> Self {
-            Self(parking_lot::RawMutex::INIT)
-        }
-
-        #[inline]
-        pub fn try_lock(&self) -> bool {
-            self.0.try_lock()
-        }
-
-        pub fn lock(&self) {
-            self.0.lock();
-        }
-
-        pub fn lock_within(&self, patience: Duration) -> bool {
-            self.0.try_lock_for(patience)
-        }
-
-        /// # Safety
-        /// The caller holds the lock.
-        #[inline]
-        #[allow(unsafe_code)]
-        pub unsafe fn unlock(&self) {
-            // SAFETY: passed on to the caller.
-            unsafe { self.0.unlock() }
-        }
-    }
-
-    #[derive(Default)]
-    pub struct Condvar(parking_lot::Condvar);
-
-    impl Condvar {
-        /// Waits for a notification, or for `limit` if there is one.
-        pub fn wait<'a, T>(
-            &self,
-            mut guard: MutexGuard<'a, T>,
-            limit: Option<Duration>,
-        ) -> MutexGuard<'a, T> {
-            match limit {
-                Some(limit) => _ = self.0.wait_for(&mut guard, limit),
-                None => self.0.wait(&mut guard),
-            }
-            guard
-        }
-
-        pub fn notify_all(&self) {
-            self.0.notify_all();
-        }
-    }
+    pub use crate::lock::{Condvar, Mutex, MutexGuard, RawLock};
 
     /// Stands for the plain bytes of an allocation, which loom cannot see. It is empty outside the models.
     #[derive(Default)]

@@ -15,7 +15,10 @@ fn call(store: &Store, command: &str) -> Value {
 
 fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+    paths
+        .filter(|path| !path.ends_with("kermes.shared"))
+        .map(|path| (path.clone(), fs::read(path).unwrap()))
+        .collect()
 }
 
 fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
@@ -39,11 +42,11 @@ fn compact(store: &Store) {
 }
 
 #[test]
-fn a_second_opener_is_told_who_has_the_directory() {
+fn a_second_owner_is_told_who_has_the_directory() {
     let directory = tempfile::tempdir().unwrap();
     let first = Store::open(&directory).unwrap();
-    let error = Store::open(&directory).err().unwrap();
-    assert!(error.to_string().contains(&format!("in use by process {} (", std::process::id())), "{error}");
+    let error = Store::own(&directory, Settings::default()).err().unwrap();
+    assert!(error.to_string().ends_with(&format!("in use by process {}", std::process::id())), "{error}");
     assert!(matches!(kermes::check(&directory, Settings::default()), Err(StorageError::Locked { .. })));
     first.close().unwrap();
     Store::open(&directory).unwrap();

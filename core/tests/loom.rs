@@ -10,7 +10,10 @@ use kermes::client::Client;
 use kermes::keyspace::{Content, Plan};
 use kermes::reply::{Encoding, Protocol, Reply};
 use kermes::session::{Outcome, Worker};
+use kermes::share::{Side, Slot, Versions};
 use kermes::{Session, Settings, Store, Value, commands};
+use loom::sync::Arc;
+use loom::sync::atomic::AtomicU64;
 use loom::thread::{Builder, JoinHandle};
 
 /// Keys whose shards are known.
@@ -38,7 +41,7 @@ fn spawn<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> JoinHa
     Builder::new().stack_size(1 << 17).spawn(work).unwrap()
 }
 
-fn model(test: fn(&World, &mut Session)) {
+fn model(test: impl Fn(&World, &mut Session) + Copy + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(2);
     builder.max_branches = 100_000;
@@ -218,5 +221,68 @@ fn a_watched_transaction_loses_no_concurrent_write() {
         let ran = session.call(&["EXEC"]).unwrap() != Value::Null;
         other.join().unwrap();
         assert_eq!(text(session, &world.a).unwrap(), if ran { "11" } else { "10" });
+    });
+}
+
+#[test]
+fn whoever_has_seen_a_write_sees_its_version() {
+    for write in ["SET", "FLUSHALL"] {
+        let change = move |session: &mut Session, a: &str, _: &str| match write {
+            "SET" => session.set(a, "2").unwrap(),
+            _ => _ = session.call(&[write]).unwrap(),
+        };
+        model(move |world, session| {
+            let engine = world.store.engine();
+            let versions = engine.sharing.versions.get_or_init(|| Versions::create().unwrap());
+            session.set(&world.a, "1").unwrap();
+            let counter = Versions::counter_of(engine.keyspace.key(world.a.as_bytes()));
+            let (kept, writer) = (versions.version(counter), world.spawn(change));
+            if session.get(&world.a).unwrap() != Some(b"1".into()) {
+                assert_ne!(versions.version(counter), kept);
+            }
+            writer.join().unwrap();
+        });
+    }
+}
+
+fn slot_words() -> Arc<[AtomicU64; 6]> {
+    Arc::default()
+}
+
+#[test]
+fn a_slot_passes_whole_messages_and_rings_exactly_those_who_sleep() {
+    /// Returns whether it slept, and what came.
+    fn receive(slot: Slot, side: Side) -> (bool, Vec<u8>) {
+        let (has_slept, mut message) = (slot.fall_asleep(side), Vec::new());
+        while !slot.is_due(side) {
+            loom::thread::yield_now();
+        }
+        assert!(side == Side::Caller || slot.take());
+        assert_eq!(slot.get(&mut message), None);
+        (has_slept, message)
+    }
+    loom::model(|| {
+        let words = slot_words();
+        let shared = Arc::clone(&words);
+        let owner = spawn(move || {
+            (receive(Slot(&*shared), Side::Owner), Slot(&*shared).put(Side::Owner, b"the reply"))
+        });
+        let rings_owner = Slot(&*words).put(Side::Caller, b"one request");
+        let response = receive(Slot(&*words), Side::Caller);
+        let (request, rings_caller) = owner.join().unwrap();
+        assert_eq!(request, (rings_owner, b"one request".into()));
+        assert_eq!(response, (rings_caller, b"the reply".into()));
+    });
+}
+
+#[test]
+fn a_request_is_taken_or_withdrawn_but_never_both() {
+    loom::model(|| {
+        let words = slot_words();
+        let shared = Arc::clone(&words);
+        let owner = spawn(move || Slot(&*shared).take());
+        _ = Slot(&*words).put(Side::Caller, b"request");
+        _ = Slot(&*words).fall_asleep(Side::Caller);
+        assert_ne!(Slot(&*words).withdraw(), owner.join().unwrap());
     });
 }

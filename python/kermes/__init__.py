@@ -11,6 +11,7 @@ True
 from kermes import asyncio
 from kermes._client import Redis
 from kermes._connection import Connection
+from kermes._errors import OwnerTimeoutError, UnknownOutcomeError
 from kermes._install import install, uninstall
 from kermes._native import __version__
 from kermes._pipeline import Pipeline
@@ -20,9 +21,11 @@ from_url = Redis.from_url
 
 __all__ = [
     "Connection",
+    "OwnerTimeoutError",
     "Pipeline",
     "Redis",
     "Store",
+    "UnknownOutcomeError",
     "__version__",
     "asyncio",
     "from_url",

@@ -9,6 +9,7 @@ from pathlib import Path
 from types import TracebackType
 
 import kermes
+from kermes import _family
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -17,7 +18,7 @@ def _parser() -> argparse.ArgumentParser:
         usage="%(prog)s [-h] [--version] (script | -m module | -c command) [argument ...]",
         description="Runs a Python program in which redis-py reaches embedded stores at local addresses.",
         epilog="environment:\n"
-        "  KERMES_PATH           keep the data in this directory\n"
+        "  KERMES_PATH           keep the data in this directory, for every process that names it\n"
         "  KERMES_NETWORK_PORTS  local ports where real servers listen, such as 6380,26379",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -57,6 +58,7 @@ def main() -> None:
     if kind == "script" and not Path(words[0]).exists():
         parser.error(f"can't open file {words[0]!r}")
     kermes.install()
+    _family.include_subprocesses()
     try:
         _run(kind, words[0], words[1:])
     except Exception as error:

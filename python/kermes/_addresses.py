@@ -7,19 +7,18 @@ server.
 from __future__ import annotations
 
 import os
-import threading
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from kermes._store import Store
+from kermes._family import default_engine
+from kermes._store import Store, opening
 
 LOCAL_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
 DEFAULT_PORT = 6379
 
 _stores: dict[int, Store] = {}
-_making = threading.RLock()
-_importer = os.getpid()
 
 
 @dataclass
@@ -53,11 +52,10 @@ def _ports_from_environment() -> set[int]:
 
 
 def _store_at(port: int) -> Store:
-    if os.getpid() != _importer:
-        raise RuntimeError("a forked child cannot use its parent's Kermes store")
-    with _making:
+    with opening.lock:
         if port not in _stores:
-            _stores[port] = Store(_directory_for(port))
+            directory = _directory_for(port)
+            _stores[port] = Store(directory) if directory else Store._from(partial(default_engine, port))
         return _stores[port]
 
 

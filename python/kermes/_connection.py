@@ -41,7 +41,9 @@ class Connection(redis.Connection):
     def connect(self) -> None:
         """A pool calls this whenever it hands the connection out, which ends any loan of its session."""
         sock = self._sock
-        if type(sock) is Socket and not sock.link.recall():
+        if type(sock) is Socket and sock.link.is_inherited:
+            self.disconnect()
+        elif type(sock) is Socket and not sock.link.recall():
             self.on_connect()
         AbstractConnection.connect(self)
 
@@ -60,6 +62,8 @@ def borrow(client: Any) -> None:
     pool, own = client.connection_pool, client.connection
     connection = own or pool.get_connection()
     try:
+        if own and type(own._sock) is Socket and own._sock.link.is_inherited:
+            own.connect()
         # A subclass may do anything with what it sends and reads, and would be bypassed.
         sock = connection._sock if type(connection) in (Connection, redis.Connection) else False
         if sock is not None:

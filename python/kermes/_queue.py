@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import redis
 from redis.client import EMPTY_RESPONSE, NEVER_DECODE
 
 from kermes import _native
+from kermes._errors import OwnerTimeoutError, UnknownOutcomeError
 from kermes._shortcut import Shortcut
 
 Command = tuple[tuple[Any, ...], dict[str, Any]]
@@ -18,7 +18,6 @@ class Queue(Shortcut):
     """The commands in `_stack` come before the native ones."""
 
     connection: Any
-    raise_first_error: Callable[..., Any]
     scripts: Any
     watching: bool
 
@@ -43,6 +42,14 @@ class Queue(Shortcut):
         if EMPTY_RESPONSE in options or NEVER_DECODE in options or not self._queue(args, options):
             self.command_stack.append((args, options))
         return self
+
+    def raise_first_error(self, commands: Any, response: Any) -> None:
+        """redis-py would answer a timeout by sending the whole pipeline again, with the part that has run."""
+        if len({isinstance(reply, OwnerTimeoutError) for reply in response}) > 1:
+            raise UnknownOutcomeError(
+                "The store's owner stopped, and only a part of the pipeline was applied"
+            )
+        super().raise_first_error(commands, response)  # type: ignore[misc]
 
     def _is_all_native(self) -> bool:
         return not (self._stack or self.scripts or self.connection) and self._queued() > 0

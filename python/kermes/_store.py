@@ -4,38 +4,81 @@ from __future__ import annotations
 
 import atexit
 import os
-import secrets
+import sys
 import threading
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from kermes import _native
+from kermes import _family, _native
 
 StrPath = str | os.PathLike[str]
 Setting = str | bytes | int | bool | os.PathLike[str]
 
 # A directory is opened once in a process, however many `Store`s name it.
 _by_directory: WeakValueDictionary[Path, _native.Engine] = WeakValueDictionary()
-_opening = threading.RLock()
-_pickled: WeakValueDictionary[str, Store] = WeakValueDictionary()
+_pickled: WeakValueDictionary[tuple[str, str], Store] = WeakValueDictionary()
+
+
+class _Opening:
+    """Held while a store is opened. A forked child gets a new one, since the holder may have been another thread."""
+
+    def __init__(self) -> None:
+        self.renew()
+        os.register_at_fork(after_in_child=self.renew)
+
+    def renew(self) -> None:
+        self.lock = threading.RLock()
+
+
+opening = _Opening()
 
 
 class Store:
     """Sixteen databases with their settings, users and scripts.
 
-    With `path`, the data is kept in that directory. Without it, the data lasts as long as the store. Other
-    keywords are Redis's settings, with `_` for `-`: `Store(notify_keyspace_events="KEA")`. An
-    unknown name or a bad value raises `ValueError`.
+    With `path`, the data is kept in that directory, for every process that names it. Without it, the data
+    lasts as long as the store. Other keywords are Redis's settings, with `_` for `-`:
+    `Store(notify_keyspace_events="KEA")`. An unknown name or a bad value raises `ValueError`.
     """
 
     def __init__(self, path: StrPath | None = None, **settings: Setting) -> None:
         texts = [(name.replace("_", "-"), _text(value)) for name, value in settings.items()]
         self._path = None if path is None else Path(path).resolve()
-        self._engine = _native.Engine(None, texts) if self._path is None else _open(self._path, texts)
-        self._token: str | None = None
+        if self._path is None:
+            family, self._opened = _family.own(), _native.Engine(None, texts)
+            self._home = family.address, family.offer(self._opened)
+            self._reopen: Callable[[], _native.Engine] = partial(_native.Engine.attach, *self._home)
+        else:
+            self._opened, self._reopen = _open(self._path, texts), partial(_open, self._path, [])
+
+    @classmethod
+    def _from(cls, open_engine: Callable[[], _native.Engine]) -> Self:
+        store = cls.__new__(cls)
+        store._path, store._opened, store._reopen = None, open_engine(), open_engine
+        return store
+
+    @property
+    def _engine(self) -> _native.Engine:
+        """A forked child leaves its parent's engine alone, and attaches to the store."""
+        if not self._opened.is_here:
+            with opening.lock:
+                if not self._opened.is_here:
+                    self._opened = self._reopen()
+        return self._opened
+
+    @property
+    def url(self) -> str:
+        """A `unix://` address at which any Redis client of this user reaches the store."""
+        return self._engine.url
+
+    @property
+    def is_owner(self) -> bool:
+        """Whether the data is in this process."""
+        return self._engine.is_owner
 
     @property
     def path(self) -> Path | None:
@@ -57,7 +100,7 @@ class Store:
 
     def close(self) -> None:
         """Disconnects every client, and syncs and releases the directory. Interpreter exit does this too."""
-        self._engine.close()
+        self._opened.close()
 
     def __enter__(self) -> Self:
         return self
@@ -68,14 +111,12 @@ class Store:
     def __repr__(self) -> str:
         return "<kermes.Store in memory>" if self._path is None else f"<kermes.Store at {str(self._path)!r}>"
 
-    def __reduce__(self) -> tuple[Callable[[Any], Store], tuple[Any]]:
+    def __reduce__(self) -> tuple[Callable[..., Store], tuple[Any, ...]]:
         """A pickle or a copy names the same store, as a server's address would."""
         if self._path is not None:
             return Store, (self._path,)
-        if self._token is None:
-            self._token = secrets.token_hex(16)
-            _pickled[self._token] = self
-        return _unpickle, (self._token,)
+        _pickled[self._home] = self
+        return _unpickle, self._home
 
 
 def _text(value: Setting) -> bytes:
@@ -85,20 +126,36 @@ def _text(value: Setting) -> bytes:
 
 
 def _open(directory: Path, settings: list[tuple[str, bytes]]) -> _native.Engine:
-    with _opening:
+    with opening.lock:
         engine = _by_directory.get(directory)
-        if engine is None or engine.closed:
+        if engine is None or not engine.is_here or engine.closed:
             engine = _by_directory[directory] = _native.Engine(directory, settings)
+            _close_with_worker()
         else:
             engine.require(settings)
         return engine
 
 
-def _unpickle(token: str) -> Store:
-    try:
-        return _pickled[token]
-    except KeyError:
-        raise RuntimeError("this store was in another process's memory, or is gone; give it a path") from None
+def _unpickle(address: str, name: str) -> Store:
+    with opening.lock:
+        store = _pickled.get((address, name))
+        if store is None:
+            store = _pickled[address, name] = Store._from(partial(_native.Engine.attach, address, name))
+            store._home = address, name
+        return store
+
+
+def _close_with_worker() -> None:
+    """A forked `multiprocessing` worker skips `atexit`, and to the other processes would look killed."""
+
+    def close() -> None:
+        # The worker would wait for its threads only after this.
+        threading._shutdown()  # type: ignore[attr-defined]
+        _close_directories()
+
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        multiprocessing.util.Finalize(None, close, exitpriority=-sys.maxsize)
 
 
 @atexit.register

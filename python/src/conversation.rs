@@ -13,7 +13,6 @@ use pyo3::prelude::*;
 
 use crate::line::Line;
 use crate::link::RETRY;
-use crate::unpop::unpop;
 
 #[derive(Default)]
 pub struct Conversation {
@@ -82,5 +81,5 @@ impl Conversation {
 
 /// Dropping the last line of a store closes it, which may take a while.
 pub fn end(py: Python<'_>, mut line: Box<Line>) {
-    py.detach(move || unpop(&mut line.pipe.session));
+    py.detach(move || _ = line.pipe.session.unpop());
 }

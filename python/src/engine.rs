@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use kermes::settings::SettingError;
 use kermes::{Settings, StorageError, Store};
-use pyo3::exceptions::{PyConnectionRefusedError, PyValueError};
+use pyo3::exceptions::{PyConnectionError, PyConnectionRefusedError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::bell::Bell;
@@ -42,25 +42,44 @@ impl Engine {
             None => Store::with_settings(settings),
             Some(path) => py.detach(|| Store::open_with(path, settings)).map_err(storage_error)?,
         };
-        let state = State { store: Some(store), bells: Vec::new() };
-        Ok(Self { state: Unforked::new(Mutex::new(state)), connected: AtomicBool::new(true) })
+        Ok(Self::of(store))
+    }
+
+    /// A store in another process's memory.
+    #[staticmethod]
+    fn attach(py: Python<'_>, address: &str, name: &str) -> PyResult<Self> {
+        Ok(Self::of(py.detach(|| Store::attach(address, name))?))
     }
 
     /// Refuses settings that differ from those the store is running with.
-    fn require(&self, settings: Pairs) -> PyResult<()> {
+    fn require(&self, py: Python<'_>, settings: Pairs) -> PyResult<()> {
         let (wanted, store) = (parse(&settings)?, self.store()?);
-        match settings.iter().find(|(name, _)| wanted.get(name) != store.engine().settings.get(name)) {
-            Some((name, _)) => Err(PyValueError::new_err(format!("the store is open with another '{name}'"))),
-            None => Ok(()),
-        }
+        py.detach(|| store.require(&wanted)).map_err(storage_error)
+    }
+
+    #[getter]
+    fn url(&self, py: Python<'_>) -> PyResult<String> {
+        let store = self.store()?;
+        Ok(py.detach(|| store.url())?)
+    }
+
+    #[getter]
+    fn is_owner(&self) -> PyResult<bool> {
+        Ok(self.store()?.is_owner())
+    }
+
+    /// False in a forked child, which has to open the store again.
+    #[getter]
+    fn is_here(&self) -> bool {
+        self.origin().is_here()
     }
 
     fn advance_clock(&self, py: Python<'_>, seconds: f64) -> PyResult<()> {
         let by = Duration::try_from_secs_f64(seconds)
             .map_err(|_| PyValueError::new_err(format!("the clock cannot advance by {seconds:?} seconds")))?;
         let store = self.store()?;
-        py.detach(|| store.advance_clock(by));
-        Ok(())
+        py.detach(|| store.try_advance_clock(by))
+            .map_err(|error| PyConnectionError::new_err(error.to_string()))
     }
 
     #[getter]
@@ -94,6 +113,11 @@ impl Engine {
 }
 
 impl Engine {
+    pub fn of(store: Store) -> Self {
+        let state = State { store: Some(store), bells: Vec::new() };
+        Self { state: Unforked::new(Mutex::new(state)), connected: AtomicBool::new(true) }
+    }
+
     pub fn origin(&self) -> Origin {
         self.state.origin
     }
@@ -118,7 +142,7 @@ impl Engine {
         Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    fn store(&self) -> PyResult<Store> {
+    pub fn store(&self) -> PyResult<Store> {
         self.state()?.store.clone().ok_or_else(|| PyValueError::new_err("the store is closed"))
     }
 }
@@ -149,6 +173,7 @@ fn parse(pairs: &Pairs) -> PyResult<Settings> {
 fn storage_error(error: StorageError) -> PyErr {
     let kind = match &error {
         StorageError::Io { source, .. } => source.kind(),
+        StorageError::Conflict { .. } => return PyValueError::new_err(error.to_string()),
         _ => io::ErrorKind::Other,
     };
     io::Error::new(kind, error).into()

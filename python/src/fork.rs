@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::PyBrokenPipeError;
 use pyo3::prelude::*;
 use pyo3::types::IntoPyDict;
 
@@ -36,7 +36,7 @@ impl Origin {
     }
 
     pub fn check(self) -> PyResult<()> {
-        let refusal = || PyRuntimeError::new_err("a forked child cannot use its parent's Kermes store");
+        let refusal = || PyBrokenPipeError::new_err((libc::EPIPE, "The connection was made before a fork"));
         self.is_here().then_some(()).ok_or_else(refusal)
     }
 }

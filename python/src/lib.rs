@@ -10,6 +10,7 @@ mod bell;
 mod cell;
 mod conversation;
 mod engine;
+mod family;
 mod fork;
 mod interpreter;
 mod line;
@@ -19,7 +20,6 @@ mod methods;
 mod objects;
 mod queue;
 mod shortcut;
-mod unpop;
 mod words;
 
 use std::ffi::OsString;
@@ -43,6 +43,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("HOOKS", PyFrozenSet::new(py, shortcut::HOOKS)?)?;
     module.add("METHODS", PyFrozenSet::new(py, methods::names())?)?;
     module.add_class::<engine::Engine>()?;
+    module.add_class::<family::Family>()?;
     module.add_class::<link::Link>()?;
     module.add_class::<loans::Loans>()?;
     module.add_class::<shortcut::Shortcut>()?;

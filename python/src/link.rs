@@ -118,6 +118,12 @@ impl Link {
         Ok(false)
     }
 
+    /// Whether it was made before a fork, so that the connection has to be made again.
+    #[getter]
+    fn is_inherited(&self) -> bool {
+        !self.engine.get().origin().is_here()
+    }
+
     /// Stops the link from lending its line, because a thread is always reading from it.
     fn keep(&self) {
         self.doorstep().may_lend = false;

@@ -76,7 +76,8 @@ impl Loans {
         let first = self.first_choice();
         (first..first + SLOTS).map(|place| place % SLOTS).find(|&place| {
             let Some(mut slot) = self.slots[place].0.enter(py) else { return false };
-            let is_free = slot.as_deref().is_none_or(|line| line.bell.is_finished());
+            let is_free =
+                slot.as_deref().is_none_or(|line| line.bell.is_finished() || !line.pipe.origin.is_here());
             if is_free {
                 *slot = line.take();
                 self.newest.store(place, Relaxed);

@@ -62,7 +62,7 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     let store = if settings.is_memory_only() {
         Store::from_dump(settings)
     } else {
-        Store::open_with(settings.dir(), settings)
+        Store::own(settings.dir(), settings)
     };
     let store = store.map_err(|error| error.to_string())?;
     for listener in metrics_listeners {

@@ -135,23 +135,6 @@ def test_exit_with_busy_and_blocked_threads_is_clean():
     assert [output_of(program) for _ in range(3)] == [""] * 3
 
 
-@pytest.mark.parametrize("use", ["r.incr('n')", "None"])
-def test_a_forked_child_never_gets_a_private_copy(use):
-    program = f"""
-        import kermes, os
-        r = kermes.Redis()
-        {use}
-        if os.fork() == 0:
-            try:
-                r.incr("n")
-            except RuntimeError as error:
-                print(error)
-        else:
-            os.wait()
-    """
-    assert "forked child" in output_of(program, "-W", "ignore::DeprecationWarning")
-
-
 def test_type_checkers_accept_users_code(tmp_path):
     (tmp_path / "user.py").write_text(
         "import kermes, redis\n"

@@ -10,7 +10,7 @@ use super::{DEFAULT, Roster, User, Users, is_valid_name};
 use crate::settings::{Id, Settings, lines, replace_file};
 
 /// `words` are a name and its rules.
-fn declare(words: &[impl AsRef<[u8]>], has_all_channels: bool) -> Result<User, &'static str> {
+pub(super) fn declare(words: &[impl AsRef<[u8]>], has_all_channels: bool) -> Result<User, &'static str> {
     match &words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
         [name, rules @ ..] if is_valid_name(name) => {
             User::new(name, has_all_channels).with(rules, has_all_channels).map_err(|error| error.reason())

@@ -17,13 +17,13 @@ use std::sync::Arc;
 pub use denial::{Denial, Scene};
 pub use file::{check_declaration, check_settings};
 pub use log::Log;
-use parking_lot::{Mutex, RwLock};
 pub use selector::Selector;
 pub use user::{DEFAULT, User, is_valid_name};
 
 use crate::client::{Client, Handle, Modes};
 use crate::commands::Command;
 use crate::engine::{Engine, Features};
+use crate::lock::{Mutex, RwLock};
 use crate::settings::{Id, Settings};
 use crate::{Error, Result};
 
@@ -130,6 +130,7 @@ impl Users {
             }
         });
         drop(roster);
+        engine.sharing.note_new_users(&engine);
         for client in clients.iter().filter(|client| ousted.contains(&client.id)) {
             if client.id == caller.handle.id {
                 caller.close_after_reply();
@@ -138,6 +139,31 @@ impl Users {
             }
         }
         Ok(result)
+    }
+
+    /// Gives a client the user that it has logged in as in another process, or cuts it off if there is none.
+    pub(crate) fn resume(client: &mut Client, name: &[u8]) {
+        let engine = Arc::clone(client.engine());
+        let roster = engine.users.roster.read();
+        if engine.features().contains(Features::ATTACHED) {
+            // Only the name matters until a takeover brings the real users.
+            let mut user = User::clone(User::almighty());
+            user.name = name.into();
+            assign(&engine, &client.handle, &Arc::new(user));
+        } else if let Some(user) = roster.get(name) {
+            assign(&engine, &client.handle, user);
+            client.modes.remove(Modes::UNAUTHENTICATED);
+        } else {
+            client.handle.mailbox.close();
+        }
+    }
+
+    /// Replaces the users by those of [`User::declaration`]s. If one cannot be read, nobody can log in as it.
+    pub(crate) fn redeclare<'a>(engine: &Arc<Engine>, declarations: impl Iterator<Item = Vec<&'a [u8]>>) {
+        let users = declarations.filter_map(|words| file::declare(&words, false).ok());
+        let mut new = Roster::from([(DEFAULT.into(), Arc::new(User::new(DEFAULT, false)))]);
+        new.extend(users.map(|user| (user.name.clone(), Arc::new(user))));
+        _ = Self::change(&mut Client::internal(engine), |roster| Ok(std::mem::replace(roster, new)));
     }
 
     /// Makes `requirepass` the default user's only password.

@@ -5,9 +5,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::Handle;
+use crate::lock::Mutex;
 use crate::reply::Reply;
 use crate::text::glob_matches;
 
@@ -92,6 +91,16 @@ impl Channels {
     /// The names that have subscribers.
     pub fn names(&self, topic: Topic) -> Vec<Box<[u8]>> {
         self.0.lock()[topic as usize].keys().cloned().collect()
+    }
+
+    /// The names that one client has subscribed to, for a thread that does not have its [`Subscriptions`].
+    pub fn names_of(&self, topic: Topic, client: &Handle) -> Vec<Box<[u8]>> {
+        let listeners = &self.0.lock()[topic as usize];
+        listeners
+            .iter()
+            .filter(|(_, clients)| clients.contains_key(&client.id))
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     pub fn count_names(&self, topic: Topic) -> usize {

@@ -54,6 +54,8 @@ bitflags::bitflags! {
         const TRACKING = 1 << 16;
         /// `CLIENT CACHING` has made an exception of its next command.
         const CACHING_CHOSEN = 1 << 17;
+        /// The process that owns its store has not said that it is logged in.
+        const UNVOUCHED = 1 << 24;
 
         /// Those under which messages arrive unasked.
         const LISTENING = Self::SUBSCRIBED.bits() | Self::MONITOR.bits();
@@ -66,7 +68,7 @@ bitflags::bitflags! {
         const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits();
         /// Those under which every command goes through admission.
         const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits()
-            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits();
+            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits();
     }
 }
 
@@ -78,6 +80,8 @@ pub struct Client {
     pub watched: Vec<(Database, Box<[u8]>)>,
     pub subscriptions: Subscriptions,
     pub handle: Arc<Handle>,
+    /// Once it has sent a command to a store that another process owns.
+    pub(crate) remote: Option<Box<crate::share::Remote>>,
     engine: Arc<Engine>,
 }
 
@@ -91,9 +95,11 @@ pub struct Handle {
     pub waiter: Mutex<Option<Arc<Waiter>>>,
     pub profile: Profile,
     /// Only [`Users`] changes it.
-    pub(crate) user: parking_lot::Mutex<Arc<User>>,
+    pub(crate) user: crate::lock::Mutex<Arc<User>>,
     /// Only [`Tracking`] changes it.
-    pub(crate) tracker: parking_lot::Mutex<Option<Box<Tracker>>>,
+    pub(crate) tracker: crate::lock::Mutex<Option<Box<Tracker>>>,
+    /// It is told when a writer begins to serve the blocked command, and when that comes to nothing.
+    pub on_claim: std::sync::OnceLock<Box<dyn Fn(bool) + Send + Sync>>,
 }
 
 impl Handle {
@@ -130,7 +136,7 @@ impl Handle {
 /// All clients of a store.
 #[derive(Default)]
 pub struct Clients {
-    by_id: parking_lot::Mutex<BTreeMap<u64, Arc<Handle>>>,
+    by_id: crate::lock::Mutex<BTreeMap<u64, Arc<Handle>>>,
     last_id: AtomicU64,
 }
 
@@ -149,6 +155,7 @@ impl Client {
     pub fn new(engine: &Arc<Engine>) -> Self {
         let mut client = Self::unlisted(engine, engine.clients.last_id.fetch_add(1, Relaxed) + 1);
         engine.clients.by_id.lock().insert(client.handle.id, Arc::clone(&client.handle));
+        client.modes.set(Modes::UNVOUCHED, crate::share::is_attached(engine));
         Users::greet(&mut client);
         client
     }
@@ -167,6 +174,7 @@ impl Client {
             profile: Profile::default(),
             user: Arc::clone(User::almighty()).into(),
             tracker: None.into(),
+            on_claim: std::sync::OnceLock::new(),
         };
         Self {
             database: 0,
@@ -175,6 +183,7 @@ impl Client {
             watched: Vec::new(),
             subscriptions: Subscriptions::default(),
             handle: Arc::new(handle),
+            remote: None,
             engine: Arc::clone(engine),
         }
     }
@@ -205,6 +214,7 @@ impl Client {
 
     /// Drops the transaction, watches, subscriptions and wait, and goes back to database 0.
     pub fn reset(&mut self) {
+        self.remote = None;
         self.end_transaction();
         self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
         self.modes.remove(Modes::SUBSCRIBED);

@@ -3,11 +3,10 @@
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::{Client, Modes, Topic};
 use crate::commands::Command;
 use crate::keyspace::Database;
+use crate::lock::{Mutex, MutexGuard};
 use crate::reply::Protocol;
 
 /// Where a client's socket leads.

@@ -10,13 +10,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock};
 use smallvec::SmallVec;
 
 use super::{Client, Handle, Modes};
 use crate::commands::{Command, Group, READ_ONLY};
 use crate::engine::{Engine, Features};
 use crate::keyspace::SHARDS;
+use crate::lock::{Mutex, RwLock};
 use crate::reply::Reply;
 use crate::settings::{ClientClass, Id};
 

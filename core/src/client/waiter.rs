@@ -106,6 +106,7 @@ impl Waiter {
         let mut state = self.state.lock();
         matches!(*state, State::Waiting).then(|| {
             *state = State::Claimed;
+            self.client.on_claim.get().inspect(|tell| tell(true));
             Claim { waiter: Arc::clone(self), answer: None }
         })
     }
@@ -185,6 +186,7 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let answered = self.answer.is_some();
+        self.waiter.client.on_claim.get().filter(|_| !answered).inspect(|tell| tell(false));
         *self.waiter.state.lock() = self.answer.take().map_or(State::Waiting, State::Answered);
         self.waiter.settled.notify_all();
         if answered {
@@ -197,11 +199,17 @@ impl Drop for Claim {
 impl Client {
     /// When the blocked command times out.
     pub fn blocked_until(&self) -> Option<Instant> {
+        if let Some(remote) = self.remote.as_ref().filter(|remote| remote.is_blocked()) {
+            return remote.deadline();
+        }
         self.handle.waiter.lock().as_ref()?.deadline
     }
 
     /// Adds the blocked command's reply to `reply`, if it has one or has timed out. Silence the bell before asking.
     pub fn poll_answer(&mut self, reply: &mut Reply) -> bool {
+        if let Some(remote) = self.remote.as_mut().filter(|remote| remote.is_blocked()) {
+            return remote.poll(&self.engine, false, reply).is_some();
+        }
         let Some(waiter) = self.handle.waiter.lock().clone() else { return false };
         if waiter.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             waiter.end(self.engine(), None);
@@ -215,6 +223,9 @@ impl Client {
     /// Ends the wait now, and adds the reply to `reply`. Returns false if the command had been served after all,
     /// so that the reply holds data.
     pub fn give_up(&mut self, reply: &mut Reply) -> bool {
+        if let Some(remote) = self.remote.as_mut().filter(|remote| remote.is_blocked()) {
+            return remote.poll(&self.engine, true, reply) == Some(true);
+        }
         let waiter = self.handle.waiter.lock().clone();
         let ended = waiter.is_none_or(|waiter| waiter.end(self.engine(), None));
         self.poll_answer(reply);

@@ -156,15 +156,21 @@ impl Changes<'_> {
     /// Tells watchers and blocked clients of a change to a key whose shard is held.
     #[inline(always)]
     pub(super) fn signal(&mut self, database: Database, key: Key<'_>) {
-        if self.engine.observers.may_observe(key) {
-            self.signal_observers(database, key, true);
-        }
+        self.signal_all(database, key, true);
     }
 
     /// Like [`Self::signal`], for expiry or eviction, which the running client does not know of either.
     pub(super) fn signal_removal(&mut self, database: Database, key: Key<'_>) {
+        self.signal_all(database, key, false);
+    }
+
+    #[inline(always)]
+    fn signal_all(&mut self, database: Database, key: Key<'_>, is_own: bool) {
+        if let Some(versions) = self.engine.sharing.versions.get() {
+            versions.count_change(key);
+        }
         if self.engine.observers.may_observe(key) {
-            self.signal_observers(database, key, false);
+            self.signal_observers(database, key, is_own);
         }
     }
 

@@ -158,6 +158,7 @@ impl<'a> Context<'a> {
         if self.engine.features().contains(crate::engine::Features::TRACKED) {
             (self.changes.workspace.invalidations.is_total, self.changes.has_news) = (true, true);
         }
+        self.engine.sharing.versions.get().inspect(|versions| versions.void());
         for name in self.engine.observers.names() {
             if self.open_in(database, &name).exists() {
                 self.changes.signal(database, self.engine.keyspace.key(&name));

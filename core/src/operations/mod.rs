@@ -13,7 +13,6 @@ use std::sync::{Arc, OnceLock};
 
 pub use latency::{Spike, Spikes};
 pub use monitor::Monitors;
-use parking_lot::Mutex;
 pub use pause::{Pause, Scope};
 pub use rates::Rates;
 pub use saving::{Shutdown, save_if_due, unsaved_changes};
@@ -21,6 +20,7 @@ pub use slow_log::SlowLog;
 pub use timings::{Histogram, Stopwatch, Timings};
 
 use crate::commands::Command;
+use crate::lock::Mutex;
 use crate::settings::{Id, Settings};
 
 /// The server around a store.

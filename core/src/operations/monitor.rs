@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::client::{Client, Handle, Modes};
 use crate::commands::{ADMIN, Command};
 use crate::engine::Features;
+use crate::lock::Mutex;
 use crate::settings::ClientClass;
 use crate::text::quoted;
 

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use crate::client::{Client, Modes};
 use crate::commands::{Command, MAY_REPLICATE, RUNS_QUEUE, WRITE};
 use crate::engine::{Engine, Features};
+use crate::lock::Mutex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {

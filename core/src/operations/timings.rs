@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::client::Client;
 use crate::commands::{Command, FAST, SKIP_SLOWLOG};
 use crate::engine::Engine;
+use crate::lock::Mutex;
 use crate::settings::Id;
 
 /// Each doubling of the time has `1 << FINE_BITS` buckets, so a percentile is at most an eighth too high.

@@ -11,8 +11,10 @@ pub(crate) type Result<T> = std::result::Result<T, StorageError>;
 pub enum StorageError {
     /// The operating system refused a call.
     Io { path: PathBuf, source: io::Error },
-    /// Another store has the directory open.
+    /// Another process has the directory, and it cannot be shared.
     Locked { path: PathBuf, holder: String },
+    /// Another process has the store open, with another value for this setting.
+    Conflict { setting: &'static str },
     /// A file does not hold what was written to it.
     Damaged { path: PathBuf, offset: u64, reason: String },
     /// A later release wrote the file.
@@ -38,6 +40,7 @@ impl fmt::Display for StorageError {
         match self {
             Self::Io { path, source } => write!(f, "{}: {source}", path.display()),
             Self::Locked { path, holder } => write!(f, "{} is in use by {holder}", path.display()),
+            Self::Conflict { setting } => write!(f, "the store is open with another '{setting}'"),
             Self::Damaged { path, offset, reason } => {
                 write!(f, "{} is damaged at offset {offset}: {reason}", path.display())
             }

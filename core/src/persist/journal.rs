@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use super::directory::{Directory, DirectoryLock};
 use super::disk::{Access, Disk};
 use super::error::Result;
-use super::fork::Process;
 use super::import::RedisFiles;
 use super::log::{FIRST_RECORD, Fault, Log, LogFile};
 use super::recovery::{self, FIRST_GENERATION};
@@ -16,6 +15,7 @@ use super::tasks::{self, Task};
 use super::{lock, snapshot};
 use crate::Error;
 use crate::engine::{Engine, Features};
+use crate::fork::Process;
 use crate::settings::{AppendFsync, Id};
 
 /// While a file of this name exists, the directory's logs and snapshots are from an import that did not finish.

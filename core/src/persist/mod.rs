@@ -8,7 +8,6 @@ mod directory;
 mod disk;
 mod error;
 mod export;
-mod fork;
 mod frame;
 mod import;
 mod journal;

@@ -26,12 +26,12 @@ pub use digest::Digest;
 use host::Host;
 pub use invoke::Parameters;
 pub use libraries::{LOAD_TIME_LIMIT, Libraries, Library, Policy};
-use parking_lot::Mutex;
 use run::Run;
 pub use slow::{Kind, Slow, SlowScript};
 
 use crate::commands::{Args, Command};
 use crate::context::Context;
+use crate::lock::Mutex;
 use crate::reply::{Encoding, Protocol, Reply};
 use crate::{Error, Result};
 

@@ -4,8 +4,7 @@
 
 use std::time::Instant;
 
-use parking_lot::{Mutex, MutexGuard};
-
+use crate::lock::{Mutex, MutexGuard};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

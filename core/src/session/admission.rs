@@ -10,11 +10,12 @@ use crate::commands::{
     ALLOW_BUSY, Command, MAY_REPLICATE, NO_AUTH, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE,
     WHILE_SUBSCRIBED, WRITE,
 };
+use crate::context::Door;
 use crate::engine::Features;
 use crate::operations::Pause;
 use crate::reply::Reply;
 use crate::statistics::{Counter, Counters};
-use crate::{Error, Result};
+use crate::{Error, Result, share};
 
 pub enum Verdict {
     Run,
@@ -34,8 +35,15 @@ pub fn admit(
     command: &'static Command,
     arguments: &[&[u8]],
     reply: &mut Reply,
+    door: &mut dyn Door,
 ) -> Result<Verdict> {
-    let features = worker.engine.features();
+    let mut features = worker.engine.features();
+    if features.contains(Features::ATTACHED) {
+        // The owner judges by its own state.
+        features &= Features::ATTACHED | Features::POISONED;
+    } else if client.modes.contains(Modes::UNVOUCHED) {
+        client.modes = (client.modes - Modes::UNVOUCHED) | Modes::UNAUTHENTICATED;
+    }
     if !command.takes(arguments.len()) {
         return Err(Error::wrong_arity(command.name));
     }
@@ -86,6 +94,12 @@ pub fn admit(
         client.queue.push(command, arguments, plan);
         reply.status("QUEUED")?;
         return Ok(Verdict::Answered(Outcome::Done));
+    }
+    if features.contains(Features::ATTACHED)
+        && !client.modes.contains(Modes::REPLAYING)
+        && let Some(outcome) = share::forward(worker, client, command, arguments, reply, door)?
+    {
+        return Ok(Verdict::Answered(outcome));
     }
     if client.modes.contains(Modes::TRACKING) {
         Tracking::note_command(client, command, arguments);

@@ -7,6 +7,7 @@ mod admission;
 mod eviction;
 mod lock_free;
 mod typed;
+mod unpop;
 mod worker;
 
 use std::time::{Duration, Instant};

@@ -126,7 +126,7 @@ impl Worker {
         let mut needs_locks = false;
         let needs_room = self.engine.features().contains(Features::LIMITED) && command.is(NEEDS_ROOM);
         if self.is_guarded(client) | needs_room | !command.takes(arguments.len()) {
-            match admission::admit(self, client, command, arguments, reply) {
+            match admission::admit(self, client, command, arguments, reply, door) {
                 Ok(Verdict::Run) => {}
                 Ok(Verdict::RunLocked) => needs_locks = true,
                 Ok(Verdict::Answered(outcome)) => return outcome,

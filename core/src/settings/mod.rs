@@ -87,7 +87,7 @@ pub struct Settings {
     output_limits: [[AtomicU64; 3]; 3],
     version: AtomicU64,
     /// The words of each `user` directive: a name and its rules.
-    users: parking_lot::Mutex<Vec<Vec<Vec<u8>>>>,
+    users: crate::lock::Mutex<Vec<Vec<Vec<u8>>>>,
 }
 
 impl Default for Settings {
@@ -97,7 +97,7 @@ impl Default for Settings {
             texts: Mutex::default(),
             output_limits: lists::DEFAULT_OUTPUT_LIMITS.map(|limit| limit.map(AtomicU64::new)),
             version: AtomicU64::new(0),
-            users: parking_lot::Mutex::default(),
+            users: crate::lock::Mutex::default(),
         }
     }
 }

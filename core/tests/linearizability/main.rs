@@ -21,8 +21,14 @@ const ACTIONS: usize = 60;
 const ROUNDS: u64 = 60;
 
 fn record(seed: u64) -> Vec<Vec<Operation>> {
-    let (store, start, time) = (Store::new(), Barrier::new(THREADS as usize), AtomicU64::new(0));
+    record_on(seed, &[Store::new()], |_| {})
+}
+
+/// The threads divide themselves among `stores`. `meanwhile` can see how far they are.
+fn record_on(seed: u64, stores: &[Store], meanwhile: impl FnOnce(&AtomicU64)) -> Vec<Vec<Operation>> {
+    let (start, time) = (Barrier::new(THREADS as usize), AtomicU64::new(0));
     let client = |number| {
+        let store = &stores[number as usize % stores.len()];
         let (mut session, mut rng) = (store.session(), Rng::with_seed(seed * THREADS + number));
         let mut history = Vec::new();
         start.wait();
@@ -36,6 +42,7 @@ fn record(seed: u64) -> Vec<Vec<Operation>> {
     };
     thread::scope(|scope| {
         let threads: Vec<_> = (0..THREADS).map(|number| scope.spawn(move || client(number))).collect();
+        meanwhile(&time);
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
@@ -72,4 +79,20 @@ fn mixed_load_is_linearizable() {
         round += 1;
     }
     println!("{round} histories of {THREADS} threads were linearizable");
+}
+
+/// Each opener has its own engine, channels and cache, as a process has.
+#[test]
+fn attached_stores_are_linearizable_through_a_takeover() {
+    for round in 0..ROUNDS / 4 {
+        let directory = tempfile::tempdir().unwrap();
+        let [owner, stores @ ..] = [(); 4].map(|()| Store::open(&directory).unwrap());
+        let history = record_on(round, &stores, |time| {
+            while time.load(SeqCst) < THREADS * ACTIONS as u64 {
+                thread::sleep(Duration::from_micros(200));
+            }
+            drop(owner);
+        });
+        assert!(is_linearizable(&history), "round {round}: {history:?}");
+    }
 }

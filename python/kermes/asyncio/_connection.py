@@ -41,7 +41,9 @@ class Connection(redis.asyncio.Connection):
     async def connect(self) -> None:
         """A pool calls this whenever it hands the connection out, which ends any loan of its session."""
         stream = self._writer
-        if type(stream) is Stream and not stream.link.recall():
+        if type(stream) is Stream and stream.link.is_inherited:
+            await self.disconnect(nowait=True)
+        elif type(stream) is Stream and not stream.link.recall():
             await self.on_connect()
         await AbstractConnection.connect(self)
 
@@ -71,6 +73,8 @@ async def borrow(client: Any) -> None:
     pool, own = client.connection_pool, client.connection
     connection = own or await pool.get_connection()
     try:
+        if own and type(own._writer) is Stream and own._writer.link.is_inherited:
+            await own.connect()
         # A subclass may do anything with what it sends and reads, and would be bypassed.
         stream = connection._writer if type(connection) in (Connection, redis.asyncio.Connection) else False
         if stream is not None:

@@ -88,6 +88,7 @@ fn fcall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 fn load(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let source = args.bytes()?;
     let digest = cx.engine.scripts.with_cache(|cache| cache.get_or_insert_default().load(source))?;
+    cx.engine.sharing.bequeath_script(digest, source);
     reply.bulk(digest.as_bytes())
 }
 
@@ -110,6 +111,7 @@ fn flush(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         return Err(Error::new("ERR SCRIPT FLUSH only support SYNC|ASYNC option"));
     }
     cx.engine.scripts.with_cache(Option::take);
+    cx.engine.sharing.forget_scripts();
     reply.ok()
 }
 

@@ -63,6 +63,7 @@ fn set(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if changed.contains(&const { Id::of("requirepass") }) {
         Users::adopt_requirepass(cx.client)?;
     }
+    cx.engine.sharing.bequeath_settings(cx.engine);
     reply.ok()
 }
 

@@ -8,6 +8,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::{Access, Disk, File, Mapping};
+use crate::fork::Private;
 
 pub struct RealDisk;
 
@@ -24,8 +25,8 @@ impl Disk for RealDisk {
 
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
         let write = access == Access::Write;
-        let file = fs::OpenOptions::new().read(true).write(write).create(write).mode(0o600).open(path)?;
-        Ok(Box::new(RealFile(file)))
+        let open = || fs::OpenOptions::new().read(true).write(write).create(write).mode(0o600).open(path);
+        Ok(Box::new(RealFile(Private::open(open)?)))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -49,7 +50,7 @@ impl Disk for RealDisk {
     }
 }
 
-struct RealFile(fs::File);
+struct RealFile(Private<fs::File>);
 
 impl File for RealFile {
     fn length(&self) -> io::Result<u64> {

@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::{Access, Disk, File, Mapping};
+use crate::lock::{Mutex, MutexGuard};
 
 const SECTOR: usize = 512;
 

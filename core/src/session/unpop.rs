@@ -4,20 +4,41 @@
 //! as a task is cancelled, a socket times out or Ctrl-C arrives. Other blocking commands need none of this: a
 //! move leaves its element in the destination, and a stream keeps its entries.
 
-use kermes::Session;
+use super::Session;
+use crate::reply::{Encoding, Item, Reply};
+use crate::text::FloatText;
 
-/// Ends the wait of a session that speaks RESP, if it has one.
-pub fn unpop(session: &mut Session) {
-    let Some(waiter) = session.client().handle.waiter.lock().clone() else { return };
-    let mut answer = waiter.form.like();
-    if !session.give_up(&mut answer)
-        && let Some((name, options)) = inverse(waiter.command.name, &waiter.arguments)
-        && let [key, popped @ ..] = strings(answer.as_bytes()).as_slice()
-    {
-        let mut command = [&[name, key], options].concat();
+impl Session {
+    /// Ends the session's wait, if it has one. Returns false if the command has had an effect that stays.
+    #[doc(hidden)]
+    pub fn unpop(&mut self) -> bool {
+        let Some(waiter) = self.client.handle.waiter.lock().clone() else { return true };
+        let mut answer = waiter.form.like();
+        if self.give_up(&mut answer) {
+            return true;
+        }
+        let strings = strings_of(&answer);
+        let (Some((name, options)), [key, popped @ ..]) =
+            (inverse(waiter.command.name, &waiter.arguments), strings.as_slice())
+        else {
+            return false;
+        };
+        let mut command = [&[name, key.as_slice()], options].concat();
         // Backwards, a list gets its order back, and each score comes before its member.
-        command.extend(popped.iter().rev());
-        session.execute(&command, &mut answer.like());
+        command.extend(popped.iter().rev().map(Vec::as_slice));
+        self.call_packed(&command).is_ok()
+    }
+}
+
+fn strings_of(reply: &Reply) -> Vec<Vec<u8>> {
+    let string = |item| match item {
+        Item::Bulk(bytes) => Some(bytes.to_vec()),
+        Item::Double(score) => Some(FloatText::new(score).as_bytes().to_vec()),
+        _ => None,
+    };
+    match reply.encoding() {
+        Encoding::Packed => reply.reader().filter_map(string).collect(),
+        Encoding::Resp => strings(reply.as_bytes()).into_iter().map(<[u8]>::to_vec).collect(),
     }
 }
 

@@ -1,0 +1,82 @@
+"""Which process has the default stores: the one that first imported Kermes, for itself and all its workers.
+
+A forked child inherits the answer, and any other finds it in the environment. A subprocess that is no worker is a
+program of its own, unless it runs under `python -m kermes`.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from kermes import _native
+
+_PARENT = "KERMES_PARENT"
+_RUNNER = "KERMES_RUNNER"
+_WORKER_SIGNS = ("--multiprocessing-fork", "from multiprocessing.forkserver", "--billiard-fork")
+_FORKED_WITHOUT_EXEC = 0x40
+
+# The last is the only one that can be this process's own.
+_families: list[_native.Family] = []
+
+
+def own() -> _native.Family:
+    """Where this process's children attach."""
+    if not _families or not _families[-1].is_here:
+        _families.append(_native.Family())
+    return _families[-1]
+
+
+def _is_spawned() -> bool:
+    return any(word.startswith(_WORKER_SIGNS) or word.endswith("popen_loky_posix") for word in sys.orig_argv)
+
+
+def _is_forked() -> bool:
+    """A daemon is forked too, but its parent has gone."""
+    try:
+        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
+    except OSError:
+        return False
+    try:
+        return bool(flags & _FORKED_WITHOUT_EXEC) and Path("/proc/self/exe").samefile(
+            f"/proc/{os.getppid()}/exe"
+        )
+    except OSError:
+        # A master that runs as another user hides its program, but not its name.
+        return (
+            len({Path(f"/proc/{process}/comm").read_bytes() for process in ("self", os.getppid() or 1)}) == 1
+        )
+
+
+def _find_head() -> str | None:
+    if _PARENT in os.environ and (_RUNNER in os.environ or _is_spawned()):
+        return os.environ[_PARENT]
+    if _is_spawned() or _is_forked():
+        return None
+    os.environ[_PARENT] = own().address
+    return own().address
+
+
+_head = _find_head()
+
+
+def default_engine(port: int) -> _native.Engine:
+    """The store in memory that stands for a local port."""
+    if _head is None:
+        raise RuntimeError(
+            "this worker's parent did not import Kermes, so each worker would get a store of its own: set "
+            "KERMES_PATH to a directory for them to share, or import kermes in the parent"
+        )
+    if _families and _families[0].is_here and _families[0].address == _head:
+        return _families[0].default_engine(port)
+    return _native.Engine.attach(_head, _native.Family.default_name(port))
+
+
+def include_subprocesses() -> None:
+    """Makes every Python subprocess install Kermes and share the default stores."""
+    startup = str(Path(__file__).with_name("_startup"))
+    others = [
+        entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry not in ("", startup)
+    ]
+    os.environ.update({_RUNNER: "1", "PYTHONPATH": os.pathsep.join([startup, *others])})

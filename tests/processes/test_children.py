@@ -1,0 +1,118 @@
+"""A process's children share its stores in memory."""
+
+import pytest
+
+from tests.processes.support import run
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_share_the_default_store_and_a_store_that_is_passed(tmp_path, method):
+    program = f"""
+        import kermes, multiprocessing
+        def work(store):
+            for _ in range(100):
+                kermes.Redis().incr("n")
+            kermes.Redis(store=store).incrby("n", 5)
+        if __name__ == "__main__":
+            store, context = kermes.Store(), multiprocessing.get_context({method!r})
+            workers = [context.Process(target=work, args=[store]) for _ in range(2)]
+            [worker.start() for worker in workers], [worker.join() for worker in workers]
+            print(kermes.Redis().incr("n"), kermes.Redis(store=store).incr("n"))
+    """
+    assert run(tmp_path, program) == "201 11"
+
+
+def test_clients_made_before_a_fork_work_in_children_and_grandchildren(tmp_path):
+    program = """
+        import asyncio, kermes, os
+        store = kermes.Store()
+        clients = [kermes.Redis(store=store), kermes.Redis(store=store, single_connection_client=True)]
+        awaited = kermes.asyncio.Redis(store=store)
+        def work():
+            for client in clients:
+                client.incr("n"), client.pipeline().incr("n").execute()
+            asyncio.run(awaited.incr("n"))
+        for generation in range(3):
+            work()
+            if os.fork():
+                os.wait()
+                break
+        if generation == 0:
+            print(clients[0].get("n"))
+    """
+    assert run(tmp_path, program) == "b'15'"
+
+
+def test_subprocesses_share_only_under_the_runner(tmp_path):
+    program = """
+        import kermes, subprocess, sys
+        subprocess.run([sys.executable, "-c", "import {0}; {0}.Redis().incr('n')"], check=True)
+        print(kermes.Redis().incr("n"))
+    """
+    assert run(tmp_path, program.format("redis"), "-m", "kermes") == "2"
+    assert run(tmp_path, program.format("kermes")) == "1"
+
+
+def test_a_child_whose_parent_has_exited_gets_a_connection_error(tmp_path):
+    program = """
+        import kermes, os, redis
+        r, (gone, alive) = kermes.Redis(retry=None), os.pipe()
+        r.set("key", 1)
+        if os.fork() == 0:
+            os.close(alive), os.read(gone, 1)
+            try:
+                while r.incr("key") > 1: pass
+            except (redis.ConnectionError, kermes.UnknownOutcomeError):
+                try:
+                    r.incr("key")
+                except redis.ConnectionError as error:
+                    print(error)
+    """
+    assert "has exited" in run(tmp_path, program)
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_of_a_parent_without_kermes_need_a_path(tmp_path, method):
+    program = f"""
+        import multiprocessing
+        def work():
+            import kermes
+            try:
+                print(kermes.Redis().incr("n"), flush=True)
+            except RuntimeError as error:
+                print("KERMES_PATH" in str(error), flush=True)
+        if __name__ == "__main__":
+            for _ in range(2):
+                worker = multiprocessing.get_context({method!r}).Process(target=work)
+                worker.start(), worker.join()
+    """
+    assert run(tmp_path, program) == "True\nTrue"
+    assert run(tmp_path, program, KERMES_PATH="data") == "1\n2"
+    assert not (tmp_path / "data/kermes.shared").exists()
+
+
+def test_a_child_forked_under_contention_takes_over_and_serves_threads(tmp_path):
+    program = """
+        import kermes, os, signal, threading, time
+        if os.fork():
+            os.wait(), os._exit(0)
+        store = kermes.Store("data")
+        r = kermes.Redis(store=store)
+        def work(key, turns):
+            for _ in range(turns):
+                r.eval("for i = 1, 3000 do end return redis.call('incr', KEYS[1])", 1, key)
+        def start(*arguments):
+            threads = [threading.Thread(target=work, args=arguments) for _ in range(4)]
+            [thread.start() for thread in threads]
+            return threads
+        start("busy", 10**9)
+        while int(r.get("busy") or 0) < 100:
+            time.sleep(0.01)
+        if os.fork():
+            os.kill(os.getpid(), signal.SIGKILL)
+        while not store.is_owner:
+            time.sleep(0.01)
+        [thread.join() for thread in start("n", 200)]
+        print(r.get("n"), int(r.get("busy")) >= 100)
+    """
+    assert run(tmp_path, program) == "b'800' True"

@@ -1,0 +1,94 @@
+"""Processes that name one directory."""
+
+import asyncio
+import os
+import signal
+import sysconfig
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+import redis
+
+import kermes
+from tests.processes.support import owner_of
+from tests.python.conftest import blocked_clients, wait_until
+from tests.support.servers import Server
+
+
+def test_a_stock_client_reaches_a_store_by_its_url(kermes_store, kermes_client):
+    with redis.Redis.from_url(kermes_store.url) as stock:
+        stock.set("key", "value")
+    assert kermes_client.get("key") == b"value"
+
+
+def test_a_conflicting_setting_is_an_error(tmp_path):
+    with owner_of(tmp_path), pytest.raises(ValueError, match="maxmemory"):
+        kermes.Store(tmp_path, maxmemory="1mb")
+
+
+def test_a_process_attaches_to_a_server_and_outlives_it():
+    with Server(Path(sysconfig.get_path("scripts"), "kermes-server"), "--appendonly", "yes") as server:
+        with server.connect() as connection:
+            connection.call("SET", "key", "value")
+        with kermes.Store(server.directory) as store:
+            client = kermes.Redis(store=store)
+            assert (client.get("key"), store.is_owner) == (b"value", False)
+            server.process.terminate()
+            wait_until(lambda: store.is_owner)
+            assert client.append("key", "!") == 6
+
+
+@pytest.mark.parametrize(
+    "end", [lambda owner: owner.kill(), lambda owner: owner.stdin.close()], ids=["kill", "exit"]
+)
+def test_clients_carry_on_when_the_owner_goes(tmp_path, end):
+    with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store, ThreadPoolExecutor() as threads:
+        client = kermes.Redis(store=store, socket_timeout=None)
+        subscriber, watcher, digest = client.pubsub(), client.pipeline(), client.script_load("return 7")
+        client.config_set("maxmemory", 10**8)
+        subscriber.subscribe("news")
+        assert subscriber.get_message(timeout=60)["type"] == "subscribe"
+        client.publish("news", "before")
+        assert subscriber.get_message(timeout=60)["data"] == b"before"
+        watcher.watch("key")
+        awaited = kermes.asyncio.Redis(store=store, socket_timeout=None)
+        pops = [threads.submit(client.blpop, "jobs"), threads.submit(asyncio.run, awaited.blpop("jobs"))]
+        wait_until(lambda: blocked_clients(store) == 2)
+        end(owner)
+        owner.wait()
+
+        client.rpush("jobs", "job", "job")
+        client.publish("news", "after")
+        assert [tuple(pop.result(60)) for pop in pops] == [(b"jobs", b"job")] * 2
+        assert subscriber.get_message(timeout=60)["data"] == b"after"
+        assert (client.evalsha(digest, 0), client.info()["maxmemory"]) == (7, 10**8)
+        watcher.multi()
+        with pytest.raises(redis.WatchError):
+            watcher.set("key", 1).execute()
+
+
+def test_a_stopped_owner_means_a_timeout_and_stays_the_owner(tmp_path):
+    with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store:
+        client = kermes.Redis(store=store)
+        client.incr("n")
+        owner.send_signal(signal.SIGSTOP)
+        os.waitpid(owner.pid, os.WUNTRACED)
+        with pytest.raises(redis.TimeoutError):
+            client.incr("n")
+        owner.send_signal(signal.SIGCONT)
+        time.sleep(0.2)
+        assert (client.incr("n"), store.is_owner) == (2, False)
+
+
+def test_a_command_that_is_running_at_a_kill_is_reported_and_not_retried(tmp_path):
+    with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store, ThreadPoolExecutor() as threads:
+        client = kermes.Redis(store=store)
+        client.config_set("busy-reply-threshold", 1)
+        script = threads.submit(client.eval, "redis.call('incr', 'n') while true do end", 0)
+        with pytest.raises(redis.ResponseError, match="BUSY"):
+            wait_until(lambda: not client.ping())
+        owner.kill()
+        assert isinstance(script.exception(60), kermes.UnknownOutcomeError)
+        assert client.get("n") is None
