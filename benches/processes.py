@@ -1,7 +1,7 @@
 """Measures processes that share a store, against the same processes on Redis, and prints a Markdown table.
 
-Every process is a child that obeys this one, so the contestants stay alive and take turns in short rounds; a figure
-is the median round. It needs hiredis, a release build, and Redis 8.8's `redis-server` on PATH.
+Every process is a child of this one, so the contestants stay alive and take turns in short rounds; a
+figure is the median round. It needs hiredis, a release build, and Redis 8.8's `redis-server` on PATH.
 """
 
 from __future__ import annotations

@@ -7,7 +7,7 @@ from redis._parsers import BaseParser
 
 
 class UnknownOutcomeError(redis.ResponseError):
-    """The owner was lost during a command, which was applied once or not at all. redis-py does not retry it."""
+    """The owner was lost during a command, which was applied once or not at all. It is not retried."""
 
 
 class OwnerTimeoutError(redis.ResponseError, redis.TimeoutError):

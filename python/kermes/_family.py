@@ -1,7 +1,7 @@
 """Which process has the default stores: the one that first imported Kermes, for itself and all its workers.
 
-A forked child inherits the answer, and any other finds it in the environment. A subprocess that is no worker is a
-program of its own, unless it runs under `python -m kermes`.
+A forked child inherits the answer, and any other finds it in the environment. A subprocess that is no worker
+is a program of its own, unless it runs under `python -m kermes`.
 """
 
 from __future__ import annotations

@@ -24,7 +24,7 @@ _pickled: WeakValueDictionary[tuple[str, str], Store] = WeakValueDictionary()
 
 
 class _Opening:
-    """Held while a store is opened. A forked child gets a new one, since the holder may have been another thread."""
+    """Held while a store is opened. A forked child gets a new one, since another thread may have had it."""
 
     def __init__(self) -> None:
         self.renew()

@@ -12,7 +12,7 @@ import pytest
 import redis
 
 import kermes
-from tests.processes.support import owner_of
+from tests.processes.support import owner_of, run
 from tests.python.conftest import blocked_clients, wait_until
 from tests.support.servers import Server
 
@@ -92,3 +92,26 @@ def test_a_command_that_is_running_at_a_kill_is_reported_and_not_retried(tmp_pat
         owner.kill()
         assert isinstance(script.exception(60), kermes.UnknownOutcomeError)
         assert client.get("n") is None
+
+
+def test_a_process_that_scribbles_on_its_channel_harms_only_itself(tmp_path):
+    program = """
+        import ctypes, kermes, random
+        random.seed(1)
+        store = kermes.Store("data")
+        for turn in range(60):
+            r = kermes.Redis(store=store)
+            r.ping()
+            for line in open("/proc/self/maps"):
+                if "memfd:kermes" in line and " rw-s " in line:
+                    words = [turn % 16, random.choice([9, 40, 2**40]), 0, 0, turn % 7, random.getrandbits(64)]
+                    garbage = b"".join(word.to_bytes(8, "little") for word in words)
+                    ctypes.memmove(int(line.split("-")[0], 16), garbage, len(garbage))
+            r.close()
+    """
+    with kermes.Store(tmp_path / "data") as store:
+        client = kermes.Redis(store=store)
+        client.set("key", "value")
+        run(tmp_path, program)
+        assert (client.keys(), client.get("key")) == ([b"key"], b"value")
+        wait_until(lambda: len(client.client_list()) == 1)

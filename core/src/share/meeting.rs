@@ -6,7 +6,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -88,6 +88,8 @@ impl Meeting {
         let is_listed = || members.metadata().map(|found| found.nlink() != 0);
         if is_taken(members.try_lock())? && is_listed()? {
             self.remove_all_but_members();
+            // A copy of the directory may have a looser mode.
+            fs::set_permissions(&self.path, fs::Permissions::from_mode(0o700))?;
             members.write_all_at(&[0; 8], 0)?;
         }
         Ok(is_taken(members.try_lock_shared())? && is_listed()? && members.metadata()?.len() >= 8)
@@ -162,7 +164,7 @@ impl Meeting {
 
     /// It opens the file again, because a mapping keeps a file's lock alive in a forked child.
     pub fn map_epoch(&self) -> io::Result<Region> {
-        Region::map(&open_file(&self.path.join(MEMBERS))?, 1)
+        Region::map_to_read(&open_file(&self.path.join(MEMBERS))?, 1)
     }
 }
 

@@ -18,10 +18,12 @@ impl Region {
     }
 
     pub fn map(file: &File, words: usize) -> io::Result<Self> {
-        if file.metadata()?.len() < words as u64 * 8 {
-            return Err(io::Error::other("the shared memory is too short"));
-        }
-        MmapOptions::new().len(words * 8).map_raw(file).map(Self)
+        options(file, words)?.map_raw(file).map(Self)
+    }
+
+    /// For words that others depend on, and this process only loads.
+    pub fn map_to_read(file: &File, words: usize) -> io::Result<Self> {
+        options(file, words)?.map_raw_read_only(file).map(Self)
     }
 
     #[inline(always)]
@@ -30,6 +32,15 @@ impl Region {
         // SAFETY: a mapping is page-aligned and lasts as long as `self`, and any bits are a valid atomic.
         unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
     }
+}
+
+fn options(file: &File, words: usize) -> io::Result<MmapOptions> {
+    if file.metadata()?.len() < words as u64 * 8 {
+        return Err(io::Error::other("the shared memory is too short"));
+    }
+    let mut options = MmapOptions::new();
+    options.len(words * 8);
+    Ok(options)
 }
 
 /// It is sealed, because shortening it would raise SIGBUS in the other process.

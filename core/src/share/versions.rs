@@ -54,7 +54,7 @@ impl Versions {
     }
 
     pub fn map(file: &File) -> io::Result<Self> {
-        Region::map(file, ALL_KEYS + 1).map(|region| Self::new(region, None))
+        Region::map_to_read(file, ALL_KEYS + 1).map(|region| Self::new(region, None))
     }
 
     pub fn file(&self) -> Option<&File> {
