@@ -62,9 +62,10 @@ pub struct Process(u32);
 impl Process {
     pub fn current() -> Self {
         static REGISTER: Once = Once::new();
-        // SAFETY: the handlers allocate nothing, and take one lock whose holders never fork.
-        REGISTER
-            .call_once(|| _ = unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) });
+        REGISTER.call_once(|| {
+            // SAFETY: the handlers allocate nothing, and take one lock whose holders never fork.
+            unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+        });
         Self(DEPTH.load(Relaxed))
     }
 

@@ -14,7 +14,8 @@ from kermes import _native
 
 _PARENT = "KERMES_PARENT"
 _RUNNER = "KERMES_RUNNER"
-_WORKER_SIGNS = ("--multiprocessing-fork", "from multiprocessing.forkserver", "--billiard-fork")
+_FORK_SERVER = "from multiprocessing.forkserver"
+_WORKER_SIGNS = ("--multiprocessing-fork", _FORK_SERVER, "--billiard-fork")
 _FORKED_WITHOUT_EXEC = 0x40
 
 # The last is the only one that can be this process's own.
@@ -32,33 +33,49 @@ def _is_spawned() -> bool:
     return any(word.startswith(_WORKER_SIGNS) or word.endswith("popen_loky_posix") for word in sys.orig_argv)
 
 
+def _status(process: int | str) -> list[bytes]:
+    """The fields after its name, on Linux."""
+    try:
+        return Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
 def _is_forked() -> bool:
     """A daemon is forked too, but its parent has gone."""
-    try:
-        flags = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6])
-    except OSError:
+    status, parent = _status("self"), os.getppid()
+    if not (status and parent and int(status[6]) & _FORKED_WITHOUT_EXEC):
         return False
     try:
-        return bool(flags & _FORKED_WITHOUT_EXEC) and Path("/proc/self/exe").samefile(
-            f"/proc/{os.getppid()}/exe"
-        )
+        return Path("/proc/self/exe").samefile(f"/proc/{parent}/exe")
     except OSError:
-        # A master that runs as another user hides its program, but not its name.
-        return (
-            len({Path(f"/proc/{process}/comm").read_bytes() for process in ("self", os.getppid() or 1)}) == 1
-        )
+        # A master that runs as another user hides its program. Only a daemon would have process 1 for it.
+        return parent != 1
+
+
+def _is_started_by(process: str) -> bool:
+    """The environment may come from further up, through a program that never imported Kermes."""
+    if process == str(os.getppid()):
+        return True
+    parent = _status(os.getppid())
+    is_served = any(word.startswith(_FORK_SERVER) for word in sys.orig_argv)
+    return is_served and (not parent or parent[1].decode() == process)
 
 
 def _find_head() -> str | None:
-    if _PARENT in os.environ and (_RUNNER in os.environ or _is_spawned()):
-        return os.environ[_PARENT]
-    if _is_spawned() or _is_forked():
-        return None
-    os.environ[_PARENT] = own().address
-    return own().address
+    announcer, _, address = os.environ.get(_PARENT, "").partition(" ")
+    if address and (_RUNNER in os.environ or (_is_spawned() and _is_started_by(announcer))):
+        return address
+    return None if _is_spawned() or _is_forked() else own().address
+
+
+def _announce() -> None:
+    os.environ[_PARENT] = f"{os.getpid()} {_head or ''}"
 
 
 _head = _find_head()
+_announce()
+os.register_at_fork(after_in_child=_announce)
 
 
 def default_engine(port: int) -> _native.Engine:

@@ -18,7 +18,7 @@ def run(directory: Path, program: str, *before: str, **environment: str) -> str:
     """Runs a program from a file, which `spawn` needs. It must succeed and print no error."""
     (directory / "program.py").write_text(textwrap.dedent(program))
     result = python(*before, "program.py", cwd=directory, env=QUIET_FORKS | environment)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return result.stdout.strip()
 
 

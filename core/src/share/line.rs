@@ -145,7 +145,7 @@ impl Line {
     fn deliver(&self, response: Response) {
         let (mailbox, (.., messages)) = (&self.handle.mailbox, response.parts(&self.response));
         if !messages.is_empty() {
-            let limit = self.engine.settings.output_limit(ClientClass::Subscriber).hard as usize;
+            let limit = self.engine.settings.output_limit(ClientClass::Subscriber).hard;
             if mailbox.post(limit, |waiting| waiting.buffer().extend_from_slice(messages)) {
                 mailbox.wake();
             }

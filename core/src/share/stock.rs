@@ -26,7 +26,7 @@ pub fn serve(engine: &Arc<Engine>, socket: Socket, first: u8) -> io::Result<()> 
     }
     let mut pipe = Pipe::new(Store::borrowed(engine).session());
     pipe.session.mailbox().set_waker(Some(Arc::clone(&visit.guest).into()));
-    let (mut input, mut length, mut reads) = (vec![first; 64 << 10], 1, PollFlags::IN);
+    let (mut input, mut length, mut input_events) = (vec![first; 64 << 10], 1, PollFlags::IN);
     while !engine.sharing.has_ended() {
         let status =
             pipe.exchange(&input[..std::mem::take(&mut length)], &mut (), |bytes| (&**socket).write(bytes));
@@ -39,7 +39,7 @@ pub fn serve(engine: &Arc<Engine>, socket: Socket, first: u8) -> io::Result<()> 
             }
         };
         let writes = if pipe.connection.has_output() { PollFlags::OUT } else { PollFlags::empty() };
-        let mut ready = [PollFd::new(&**socket, reads | writes), PollFd::new(&*ear, PollFlags::IN)];
+        let mut ready = [PollFd::new(&**socket, input_events | writes), PollFd::new(&*ear, PollFlags::IN)];
         _ = rustix::event::poll(&mut ready, limit.and_then(|limit| Timespec::try_from(limit).ok()).as_ref());
         if !ready[1].revents().is_empty() {
             _ = (&*ear).read(&mut input);
@@ -49,7 +49,7 @@ pub fn serve(engine: &Arc<Engine>, socket: Socket, first: u8) -> io::Result<()> 
             Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             _ => {
                 pipe.connection.end_input();
-                reads = PollFlags::empty();
+                input_events = PollFlags::empty();
             }
         }
     }
