@@ -31,6 +31,8 @@ fn descriptors() -> Descriptors {
 }
 
 extern "C" fn before() {
+    // A child would wait for ever for a lazy static that another thread was making. These are all that there are.
+    _ = (crate::commands::find(b"get"), crate::access::User::almighty());
     FORKING.set(Some(ManuallyDrop::new(descriptors())));
 }
 
@@ -63,7 +65,7 @@ impl Process {
     pub fn current() -> Self {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
-            // SAFETY: the handlers allocate nothing, and take one lock whose holders never fork.
+            // SAFETY: the child's handler allocates nothing, and the holders of the one lock never fork.
             unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
         });
         Self(DEPTH.load(Relaxed))

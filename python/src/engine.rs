@@ -48,7 +48,11 @@ impl Engine {
     /// A store in another process's memory.
     #[staticmethod]
     fn attach(py: Python<'_>, address: &str, name: &str) -> PyResult<Self> {
-        Ok(Self::of(py.detach(|| Store::attach(address, name))?))
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::TimedOut => error.into(),
+            _ => PyConnectionRefusedError::new_err((libc::ECONNREFUSED, error.to_string())),
+        };
+        py.detach(|| Store::attach(address, name)).map(Self::of).map_err(failed)
     }
 
     /// Refuses settings that differ from those the store is running with.

@@ -116,3 +116,15 @@ def test_a_child_forked_under_contention_takes_over_and_serves_threads(tmp_path)
         print(r.get("n"), int(r.get("busy")) >= 100)
     """
     assert run(tmp_path, program) == "b'800' True"
+
+
+def test_forking_is_safe_while_the_first_child_makes_the_parent_start_its_store(tmp_path):
+    program = """
+        import kermes, os
+        r = kermes.Redis()
+        for _ in range(30):
+            if os.fork() == 0:
+                r.incr("n"), os._exit(0)
+        print({os.wait()[1] for _ in range(30)}, r.get("n"))
+    """
+    assert run(tmp_path, program) == "{0} b'30'"

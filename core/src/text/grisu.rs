@@ -4,7 +4,7 @@
 //! The shortest-float libraries give other digits for about one double in a thousand, and so do the Grisu2
 //! libraries, which skip the last rounding step for long fractions.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustc_apfloat::Float;
 use rustc_apfloat::ieee::X87DoubleExtended;
@@ -31,17 +31,19 @@ pub(super) fn decimal_digits(value: f64) -> (u64, i32) {
 /// the power's significand, its decimal exponent, and that count of bits.
 fn scaling(exponent: i32) -> (u64, i32, u32) {
     const LOWEST: i32 = -348;
-    static SIGNIFICANDS: [OnceLock<u64>; 87] = [const { OnceLock::new() }; 87];
+    // Zero until it is first needed. A forked child could find a `OnceLock` half set, and wait for ever.
+    static SIGNIFICANDS: [AtomicU64; 87] = [const { AtomicU64::new(0) }; 87];
 
     let least = (f64::from(-61 - exponent) * std::f64::consts::LOG10_2).ceil() as i32;
     let index = (least - LOWEST + 7) / 8;
     let power_of_ten = LOWEST + 8 * index;
-    let significand = SIGNIFICANDS[index as usize].get_or_init(|| {
+    let significand = &SIGNIFICANDS[index as usize];
+    if significand.load(Relaxed) == 0 {
         let power: X87DoubleExtended = format!("1e{power_of_ten}").parse().expect("the text is a number");
-        power.to_bits() as u64
-    });
+        significand.store(power.to_bits() as u64, Relaxed);
+    }
     let power_of_two = (f64::from(power_of_ten) * std::f64::consts::LOG2_10).floor() as i32;
-    (*significand, power_of_ten, (-1 - exponent - power_of_two) as u32)
+    (significand.load(Relaxed), power_of_ten, (-1 - exponent - power_of_two) as u32)
 }
 
 /// Cuts `upper`, a number with `point` fraction bits, to the fewest digits that stay within `width` below it.
