@@ -8,7 +8,7 @@ from redis.cache import CacheConfig
 
 from tests.differential.generator import Generator
 from tests.differential.grammar import GROUPS, load_grammar
-from tests.server.support import ask, clients, eventually, info, is_closed, refusal
+from tests.server.support import ask, clients, eventually, info, is_closed, refusal, wait_for_blocked
 from tests.support.resp import plain
 from tests.support.servers import Server, start_kermes
 from tests.test_command_table import table_of
@@ -104,6 +104,15 @@ def test_invalidations_are_redirected_until_the_receiver_leaves(kermes_server: S
         ask(writer, "SET", "b", 1)
         assert plain(reader.read()) == ["tracking-redir-broken", number]
         assert "broken_redirect" in ask(reader, "CLIENT", "TRACKINGINFO")["flags"]
+
+
+def test_a_blocked_move_is_answered_before_its_invalidation(kermes_server: Server) -> None:
+    with kermes_server.connect(3) as mover, kermes_server.connect() as writer:
+        mover.pipeline([("CLIENT", "TRACKING", "ON"), ("LLEN", "done")])
+        mover.send("BLMOVE", "jobs", "done", "LEFT", "LEFT", 0)
+        wait_for_blocked(writer, 1)
+        ask(writer, "RPUSH", "jobs", "one")
+        assert [plain(mover.read()), plain(mover.read())] == ["one", ["invalidate", ["done"]]]
 
 
 @pytest.mark.outside

@@ -57,6 +57,13 @@ struct Roll {
     prefixes: BTreeMap<Box<[u8]>, BTreeSet<u64>>,
 }
 
+impl Roll {
+    /// The client behind an id in the table, unless it has since stopped tracking what it reads.
+    fn reader(&self, id: u64) -> Option<&Arc<Handle>> {
+        self.clients.get(&id).filter(|client| client.interest() != Some(Interest::Broadcast))
+    }
+}
+
 pub struct Tracking {
     roll: RwLock<Roll>,
     /// As in Redis, a name stands for its key in every database.
@@ -183,7 +190,7 @@ impl Tracking {
             let victim = if fastrand::bool() { shard.pop_first() } else { shard.pop_last() };
             let Some((name, readers)) = victim else { continue };
             tracking.keys.fetch_sub(1, Relaxed);
-            for client in readers.iter().filter_map(|id| roll.clients.get(id)) {
+            for client in readers.iter().filter_map(|&id| roll.reader(id)) {
                 tell(engine, client, Some(&[&name]), &mut to_wake);
             }
         }
@@ -208,7 +215,7 @@ impl Tracking {
             let Some(readers) = shard.get_mut(name) else { continue };
             // A reader that is not told keeps its place, since it may have read the key after its own write.
             readers.retain(|&mut id| {
-                let client = roll.clients.get(&id).filter(|_| !is_spared(id, is_own));
+                let client = roll.reader(id).filter(|_| !is_spared(id, is_own));
                 client.inspect(|client| tell(engine, client, Some(&[name]), to_wake));
                 is_spared(id, is_own)
             });

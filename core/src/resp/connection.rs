@@ -126,11 +126,17 @@ impl Connection {
         if mailbox.is_closed() {
             return self.abort();
         }
-        mailbox.take_messages(&mut turn.scratch.reply);
+        // An invalidation comes after the reply that caused it, so a blocked command's answer goes first.
+        let is_answer_first = self.halt == Halt::Blocked && turn.client.modes.contains(Modes::TRACKING);
+        if !is_answer_first {
+            mailbox.take_messages(&mut turn.scratch.reply);
+        }
         let start = turn.scratch.reply.len();
         if self.halt == Halt::Blocked && turn.client.poll_answer(&mut turn.scratch.reply) {
             self.halt = turn.deliver(None, start).unwrap_or(Halt::Yielded);
             self.last_active = Instant::now();
+        } else if is_answer_first {
+            turn.client.handle.mailbox.take_messages(&mut turn.scratch.reply);
         }
     }
 

@@ -65,6 +65,15 @@ fn a_broadcast_names_the_keys_under_its_prefixes_that_the_user_has_a_right_to() 
 }
 
 #[test]
+fn what_was_read_before_a_broadcast_began_is_forgotten() {
+    let store = Store::new();
+    let (mut reader, _another) = (tracking(&store, ""), tracking(&store, ""));
+    succeed(&mut reader, &["GET a", "CLIENT TRACKING OFF", "CLIENT TRACKING ON BCAST PREFIX b"]);
+    succeed(&mut store.session(), &["MSET a 1 b 1"]);
+    assert_eq!(told(&mut reader), ["b"]);
+}
+
+#[test]
 fn noloop_spares_a_client_only_what_it_knows_of() {
     let store = Store::new();
     let (mut reader, mut other) = (tracking(&store, "NOLOOP"), store.session());
