@@ -163,7 +163,8 @@ kermes_status kermes_next_message(struct kermes_session *session,
                                   int timeout_ms,
                                   const struct kermes_reply **message);
 
-// Opens the durable store in the directory `path`, or an empty one in memory if `path` is NULL.
+// Opens the durable store in the directory `path`, which all processes that open it share, or an empty one in
+// memory if `path` is NULL.
 //
 // `settings` is NULL, or Redis's setting names and their values in turn, with NULL at the end.
 // The caller owns `*store`, which is NULL after a failure, and frees it with kermes_close. Any thread may call it.

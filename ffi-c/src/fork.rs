@@ -1,33 +1,21 @@
 //! Tells a process's own handles from those it inherited, whose threads are gone and whose locks may be held.
 
-#![allow(unsafe_code)]
-
-use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kermes_core::fork::Process;
 
 use crate::boundary::{Failure, KERMES_FORKED, Result};
 
-/// It changes only in a child that has one thread.
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
 /// The process that a handle was made in.
 #[derive(Clone, Copy)]
-pub struct Birthplace(u32);
+pub struct Birthplace(Process);
 
 impl Birthplace {
     pub fn here() -> Self {
-        extern "C" fn count() {
-            FORKS.fetch_add(1, Relaxed);
-        }
-        static WATCH: Once = Once::new();
-        // SAFETY: the handler is async-signal-safe, and the library is never unloaded.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
-        Self(FORKS.load(Relaxed))
+        Self(Process::current())
     }
 
     #[inline(always)]
     pub fn is_here(self) -> bool {
-        self.0 == FORKS.load(Relaxed)
+        self.0.is_current()
     }
 
     #[inline(always)]

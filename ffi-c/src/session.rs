@@ -28,6 +28,8 @@ pub struct kermes_session {
     /// The bytes that the caller was last lent, apart from a tree.
     pub(crate) lent: Vec<u8>,
     pub(crate) birthplace: Birthplace,
+    /// Whether PHP has sent a command that may have changed the client's own state.
+    pub(crate) needs_reset: bool,
     tree: Tree,
     spare: Vec<u8>,
 }
@@ -39,6 +41,7 @@ impl kermes_session {
             reply: Reply::new(Encoding::Packed, Protocol::Resp3),
             lent: Vec::new(),
             birthplace: Birthplace::here(),
+            needs_reset: false,
             tree: Tree::default(),
             spare: Vec::new(),
         }))

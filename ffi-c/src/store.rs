@@ -54,7 +54,8 @@ pub fn parse_settings(words: &[&[u8]]) -> Result<Settings> {
     Ok(settings)
 }
 
-/// Opens the durable store in the directory `path`, or an empty one in memory if `path` is NULL.
+/// Opens the durable store in the directory `path`, which all processes that open it share, or an empty one in
+/// memory if `path` is NULL.
 ///
 /// `settings` is NULL, or Redis's setting names and their values in turn, with NULL at the end.
 /// The caller owns `*store`, which is NULL after a failure, and frees it with kermes_close. Any thread may call it.
@@ -94,7 +95,7 @@ pub extern "C" fn kermes_close(store: Option<Box<kermes_store>>) -> kermes_statu
 #[unsafe(no_mangle)]
 pub extern "C" fn kermes_advance_clock(store: Option<&kermes_store>, milliseconds: u32) -> kermes_status {
     guard(|| {
-        required(store, "store")?.own()?.advance_clock(Duration::from_millis(milliseconds.into()));
+        required(store, "store")?.own()?.try_advance_clock(Duration::from_millis(milliseconds.into()))?;
         Ok(KERMES_OK)
     })
 }

@@ -29,6 +29,18 @@ def php(*arguments: object, **environment: object) -> str:
 
 
 @contextmanager
+def owning(directory: Path, library: Path = LIBRARY) -> Iterator[Path]:
+    """Keeps a store open in another process."""
+    code = f"require '{CLIENT}/autoload.php'; new Kermes\\Redis(); echo 'open', PHP_EOL; fgets(STDIN);"
+    variables = os.environ | {"KERMES_LIB": str(library), "KERMES_PATH": str(directory)}
+    with subprocess.Popen(
+        ["php", "-r", code], env=variables, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as owner:
+        assert owner.stdout.readline() == b"open\n"
+        yield directory
+
+
+@contextmanager
 def serving(
     address: int | Path, *command: object, **environment: object
 ) -> Iterator[subprocess.Popen[bytes]]:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 from tests.c.support import run
-from tests.php.support import CLIENT, PROGRAMS, php
+from tests.php.support import CLIENT, PROGRAMS, owning, php
 from tests.support.servers import ROOT, Server
 
 pytestmark = pytest.mark.outside
@@ -15,8 +16,10 @@ pytestmark = pytest.mark.outside
 LOAD = f"require '{CLIENT}/autoload.php';"
 
 
-def test_phpredis_and_redis_give_the_same_results(redis_server: Server) -> None:
-    report = php(PROGRAMS / "differential.php", redis_server.port)
+@pytest.mark.parametrize("role", ["owner", "attached"])
+def test_phpredis_and_redis_give_the_same_results(redis_server: Server, role: str, tmp_path: Path) -> None:
+    with owning(tmp_path) if role == "attached" else nullcontext("") as path:
+        report = php(PROGRAMS / "differential.php", redis_server.port, KERMES_PATH=path)
     assert re.fullmatch(r"\d{4} calls\n", report), report
 
 

@@ -67,7 +67,7 @@ final class Redis
     /**
      * @param ?string $path The directory of a durable store. Without one it is KERMES_PATH, or else the process's
      *     store in memory.
-     * @param array<string, bool|int|string> $settings Redis's settings, for the client that opens the store.
+     * @param array<string, bool|int|string> $settings Redis's settings, which an open store must have already.
      */
     public function __construct(?string $path = null, array $settings = [])
     {

@@ -80,7 +80,7 @@ pub unsafe extern "C" fn kermes_php_command(
     guard(|| {
         let session = kermes_session::enter(session)?;
         // SAFETY: PHP passes a string with its length.
-        session.run(&[parsed(Parser(unsafe { bytes(command, length, "command") }?).command())?]);
+        pool::run(session, &[parsed(Parser(unsafe { bytes(command, length, "command") }?).command())?]);
         answer(session, None, reply)
     })
 }
@@ -97,7 +97,7 @@ pub unsafe extern "C" fn kermes_php_pipeline(
         // SAFETY: PHP passes a string with its length.
         let mut parser = Parser(unsafe { bytes(commands, length, "commands") }?);
         let commands: Vec<_> = parsed(parser.list(Parser::command))?;
-        session.run(&commands);
+        pool::run(session, &commands);
         answer(session, Some(commands.len()), reply)
     })
 }

@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, Once, PoisonError};
 
+use kermes_core::commands::{self, READ_ONLY, WRITE};
 use kermes_core::reply::{Item, Protocol};
 
 use crate::boundary::{Failure, KERMES_OK, Result, guard};
@@ -63,7 +64,10 @@ fn find_or_open(stores: &mut Vec<Opened>, path: Option<&[u8]>, words: &[&[u8]]) 
     };
     // Most requests spell the path as it is kept, and need no system call.
     if let Some(index) = find(given).or_else(|| find(resolve().as_deref())) {
-        return parse_unless_empty(words).map(|()| index);
+        if !words.is_empty() {
+            stores[index].store.own()?.require(&parse_settings(words)?)?;
+        }
+        return Ok(index);
     }
     if path.is_none() && stores.iter().any(|opened| opened.path.is_none()) {
         return Err(Failure::invalid("path", "is needed after a fork: the store in memory is the parent's"));
@@ -75,11 +79,6 @@ fn find_or_open(stores: &mut Vec<Opened>, path: Option<&[u8]>, words: &[&[u8]]) 
     Ok(stores.len() - 1)
 }
 
-/// Settings count only for the client that opens the store, but a misspelt one is refused for all.
-fn parse_unless_empty(words: &[&[u8]]) -> Result<()> {
-    if words.is_empty() { Ok(()) } else { parse_settings(words).map(drop) }
-}
-
 extern "C" fn close_stores() {
     guard(|| {
         for opened in STORES.try_lock().iter().flat_map(|stores| stores.iter()) {
@@ -89,6 +88,14 @@ extern "C" fn close_stores() {
         }
         Ok(KERMES_OK)
     });
+}
+
+/// Most requests only read and write keys, which spares an attached process the round trip of a `RESET`.
+pub fn run(session: &mut kermes_session, commands: &[Words]) {
+    let is_for_data =
+        |words: &Words| commands::find(words[0]).is_some_and(|command| command.is(WRITE | READ_ONLY));
+    session.needs_reset = session.needs_reset || !commands.iter().all(is_for_data);
+    session.run(commands);
 }
 
 /// Takes back one session, or all that are out if `only` is null, and ends their transactions, watches and
@@ -114,8 +121,10 @@ pub fn release(only: *mut kermes_session) {
 
 /// Returns whether the session is as good as new. One that was killed is not.
 fn refresh(session: &mut kermes_session) -> bool {
-    session.run(&[Words::from_slice(&[b"reset"])]);
-    let was_reset = session.reply.reader().next() == Some(Item::Status(b"RESET"));
+    let was_reset = !std::mem::take(&mut session.needs_reset) || {
+        session.run(&[Words::from_slice(&[b"reset"])]);
+        session.reply.reader().next() == Some(Item::Status(b"RESET"))
+    };
     loop {
         match session.receive(0) {
             Ok(true) => {}

@@ -100,9 +100,25 @@ $checks = [
         touch("$directory/file");
         throws('file/store', fn () => new Redis("$directory/file/store"));
         throws("'nosuch' is not a setting", fn () => new Redis(settings: ['nosuch' => 1]));
+        throws('maxmemory', fn () => new Redis(settings: ['maxmemory' => '1gb']));
         throws('does not support', fn () => $r->setOption(Redis::OPT_SERIALIZER, 1));
         throws('use phpredis', fn () => $r->connect('cache.example'));
         throws('multi or pipeline', fn () => $r->pipeline()->scan($cursor));
+    },
+    'a child shares a directory' => function (Redis $r, string $directory) {
+        $parent = new Redis($directory);
+        if (pcntl_fork() === 0) {
+            $child = new Redis($directory);
+            while ($child->publish('news', 'hello') === 0) {
+                usleep(1000);
+            }
+            exit($child->multi()->rPush('jobs', 'job')->incr('n', 7)->exec()[1]);
+        }
+        $parent->setOption(Redis::OPT_READ_TIMEOUT, 60);
+        $parent->subscribe(['news'], fn (Redis $parent) => $parent->unsubscribe());
+        same(['jobs', 'job'], $parent->blPop('jobs', 60));
+        pcntl_wait($status);
+        same(7, pcntl_wexitstatus($status));
     },
     'a child cannot use the store in memory' => function (Redis $r) {
         if (pcntl_fork() === 0) {

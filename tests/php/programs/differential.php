@@ -81,7 +81,9 @@ $scenes = [
         $r->geoAdd('g', 51.4, 35.7, 'Tehran'), $r->geoRadius('g', 51, 35, 500, 'km', ['count' => 1, 'store' => 'near']),
     ],
     'info' => fn ($r) => [$r->info()['redis_version'], $r->info('server')['arch_bits']],
-    'names' => fn ($r) => [$r->client('setname', 'ann'), $r->client('getname'), $r->client('list')[0]['name']],
+    'names' => fn ($r) => [
+        $r->client('setname', 'ann'), $r->client('getname'), in_array('ann', array_column($r->client('list'), 'name')),
+    ],
     'full' => fn ($r) => [$r->config('SET', 'maxmemory', '1'), $r->set('k', str_repeat('x', 99999)), $r->set('l', 1)],
     'room again' => fn ($r) => $r->config('SET', 'maxmemory', '0'),
     'scans' => function ($r) {
