@@ -72,7 +72,9 @@ impl kermes_session {
         }
         for commands in commands.chunks(PREFETCHED) {
             self.session.begin_batch(commands.iter().filter_map(|command| command.get(1).copied()));
-            commands.iter().for_each(|command| self.run_one(command));
+            for command in commands {
+                self.run_one(command);
+            }
         }
         self.session.end_batch();
     }

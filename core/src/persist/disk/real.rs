@@ -14,6 +14,8 @@ pub struct RealDisk;
 
 impl Disk for RealDisk {
     fn create_directory(&self, path: &Path) -> io::Result<()> {
+        // The parent of a relative name is the empty path, which cannot be opened.
+        let path = &std::path::absolute(path)?;
         let missing = path.ancestors().take_while(|directory| !directory.exists()).count();
         fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         path.ancestors().skip(1).take(missing).try_for_each(|parent| self.sync_directory(parent))
