@@ -22,7 +22,7 @@ pub fn may_keep(command: &Command, arguments: usize) -> bool {
         "exists" => arguments == 2,
         "get" | "strlen" | "getrange" | "getbit" | "type" | "hget" | "hmget" | "hgetall" | "hexists"
         | "hlen" | "llen" | "lindex" | "lrange" | "scard" | "sismember" | "smembers" | "zcard" | "zscore"
-        | "zrank" | "zrevrank" | "zrange" | "zrevrange" => true,
+        | "zrank" | "zrevrank" | "zrange" | "zrevrange" | "zrangebyscore" | "zrevrangebyscore" => true,
         _ => false,
     }
 }
