@@ -55,6 +55,12 @@ impl Error {
         Self::from_text(format!("ERR invalid expire time in '{command}' command"))
     }
 
+    /// What `EXEC` answers when it is refused for this reason.
+    pub(crate) fn discarding_transaction(&self) -> Self {
+        let reason = self.0.strip_prefix(b"ERR ").unwrap_or(&self.0);
+        Self::quoting("EXECABORT Transaction discarded because of: ", reason, "")
+    }
+
     /// The first word, such as `WRONGTYPE`.
     pub fn code(&self) -> &str {
         let word = self.0.split(|&byte| byte == b' ').next().unwrap_or_default();

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::prelude::*;
 use crate::access;
 use crate::client::Modes;
+use crate::engine::Features;
 
 const ANY_TIME: Flags = NO_SCRIPT | LOADING | STALE | FAST | ALLOW_BUSY;
 
@@ -48,12 +49,21 @@ fn is_watch_broken(cx: &mut Context) -> bool {
     cx.client.handle.watch_broken.load(Relaxed)
 }
 
+/// The disk may have failed since admission. A transaction is then refused whole, and not command by command.
+fn late_refusal(cx: &Context) -> Option<Error> {
+    let is_refused = cx.changes.features.contains(Features::UNWRITABLE) && cx.client.queue.flags & WRITE != 0;
+    is_refused
+        .then(|| cx.engine.persistence.refusal().unwrap_or(Error::new("MISCONF The disk has just failed")))
+}
+
 fn exec(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if !cx.client.modes.contains(Modes::MULTI) {
         return Err(Error::new("ERR EXEC without MULTI"));
     }
     let result = if cx.client.queue.spoiled {
         Err(Error::new("EXECABORT Transaction discarded because of previous errors."))
+    } else if let Some(refusal) = late_refusal(cx) {
+        Err(refusal.discarding_transaction())
     } else if is_watch_broken(cx) {
         reply.null_array()
     } else {

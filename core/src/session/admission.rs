@@ -122,8 +122,7 @@ pub fn refuse(
     client.queue.spoiled = client.modes.contains(Modes::MULTI);
     if command.is_some_and(|command| command.is(RUNS_QUEUE)) {
         client.end_transaction();
-        let reason = error.as_bytes().strip_prefix(b"ERR ").unwrap_or(error.as_bytes());
-        _ = reply.error(&Error::quoting("EXECABORT Transaction discarded because of: ", reason, ""));
+        _ = reply.error(&error.discarding_transaction());
     } else {
         _ = reply.error(error);
     }

@@ -145,6 +145,28 @@ fn a_full_disk_refuses_writes_before_they_change_anything_and_recovers() {
 }
 
 #[test]
+fn a_transaction_that_meets_the_failure_after_its_admission_is_refused_whole() {
+    let store = open(&SimulatedDisk::default(), "no").unwrap();
+    let (mut session, mut holder) = (store.session(), store.session());
+    session.call(&["MULTI"]).unwrap();
+    session.call(&["SET", "key", "value"]).unwrap();
+    session.set_patience(Duration::from_mins(1));
+    let reply = std::thread::scope(|scope| {
+        let (worker, client) = holder.parts();
+        let exec = worker.transact(client, crate::keyspace::Plan::GATE, |cx| {
+            cx.locked.reach_all();
+            let exec = scope.spawn(|| session.call(&["EXEC"]));
+            // Time to be admitted and to wait for the lock. If it is later still, admission refuses it.
+            std::thread::sleep(Duration::from_millis(100));
+            cx.engine.persistence.journal.get().unwrap().stop();
+            exec
+        });
+        exec.unwrap().join().unwrap()
+    });
+    assert_eq!(reply.unwrap_err().code(), "EXECABORT");
+}
+
+#[test]
 fn a_script_cannot_write_while_the_disk_refuses() {
     let store = open(&SimulatedDisk::default(), "no").unwrap();
     store.close().unwrap();
