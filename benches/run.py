@@ -24,6 +24,8 @@ SUITES = {
     "python": ["python.py"],
     "processes": ["processes.py"],
     "rust": [],
+    "c": ["c.py"],
+    "php": ["php.py"],
     "strings": ["server.py", "strings"],
     "features": ["server.py", "features"],
     "usual": ["server.py", "usual"],
