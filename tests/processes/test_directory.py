@@ -115,3 +115,11 @@ def test_a_process_that_scribbles_on_its_channel_harms_only_itself(tmp_path):
         run(tmp_path, program)
         assert (client.keys(), client.get("key")) == ([b"key"], b"value")
         wait_until(lambda: len(client.client_list()) == 1)
+
+
+def test_repeated_reads_do_not_reach_the_owner(tmp_path):
+    with owner_of(tmp_path), kermes.Store(tmp_path) as store:
+        client = kermes.Redis(store=store)
+        client.set("key", "value")
+        assert {client.get("key") for _ in range(2000)} == {b"value"}
+        assert client.info("stats")["keyspace_hits"] < 100

@@ -33,7 +33,7 @@ fn values_of_any_length_pass() {
     let (_directory, _owner, attached) = pair();
     let mut session = attached.session();
     for length in (0..20).chain(65_440..65_520).chain([5 << 20]) {
-        let value = Vec::from_iter((0..length).map(|place: usize| place as u8));
+        let value: Vec<_> = (0..length).map(|place: usize| place as u8).collect();
         session.set("key", &value).unwrap();
         assert!(session.get("key").unwrap() == Some(value), "{length}");
     }
@@ -90,10 +90,10 @@ fn blocked_clients_and_subscribers_hear_from_the_other_side() {
     let (_directory, owner, attached) = pair();
     let (mut popper, mut subscriber) = (attached.session(), attached.session());
     call(&mut subscriber, "SUBSCRIBE news");
-    let popped = thread::spawn(move || popper.brpop("jobs", Duration::ZERO));
+    let waiting = thread::spawn(move || popper.brpop("jobs", Duration::ZERO));
     wait_for_a_blocked_client(&owner);
     owner.session().rpush("jobs", "one").unwrap();
-    assert_eq!(popped.join().unwrap(), Ok(Some(b"one".into())));
+    assert_eq!(waiting.join().unwrap(), Ok(Some(b"one".into())));
     for text in ["1", "2", "3"] {
         assert_eq!(attached.session().publish("news", text), Ok(1));
     }
@@ -117,7 +117,7 @@ fn openers_of_a_new_directory_agree_on_one_owner_and_leave_nothing_behind() {
     let scratch = tempfile::tempdir().unwrap();
     let directory = scratch.path().join("new");
     let stores: Vec<_> = thread::scope(|scope| {
-        let openers = Vec::from_iter((0..6).map(|_| scope.spawn(|| Store::open(&directory).unwrap())));
+        let openers = [(); 6].map(|()| scope.spawn(|| Store::open(&directory).unwrap()));
         openers.into_iter().map(|opener| opener.join().unwrap()).collect()
     });
     assert_eq!(stores.iter().filter(|store| store.is_owner()).count(), 1);

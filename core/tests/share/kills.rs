@@ -61,7 +61,7 @@ fn every_acknowledged_increment_counts_once() {
     let kills = std::env::var("KERMES_KILLS").map_or(12, |kills| kills.parse().unwrap());
     let (scratch, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let scratch = scratch.path();
-    let mut workers = Vec::from_iter((0..WORKERS).map(|_| start(scratch)));
+    let mut workers = [(); WORKERS].map(|()| start(scratch));
     let has_worked = |worker: &Worker| {
         scratch.join(format!("{}.record", worker.0.id())).metadata().is_ok_and(|record| record.len() != 0)
     };
@@ -84,10 +84,11 @@ fn every_acknowledged_increment_counts_once() {
         for line in
             fs::read_to_string(path).unwrap().split_inclusive('\n').filter_map(|line| line.strip_suffix('\n'))
         {
-            match line.parse::<i64>() {
-                Ok(total) => assert!(acknowledged.insert(total), "{total} was lost and counted again"),
-                Err(_) if line == "?" => unknown += 1,
-                Err(_) => panic!("{line}"),
+            if line == "?" {
+                unknown += 1;
+            } else {
+                let total: i64 = line.parse().expect(line);
+                assert!(acknowledged.insert(total), "{total} was lost and counted again");
             }
         }
     }

@@ -20,7 +20,7 @@ fn pair() -> (TempDir, Store, Store) {
 }
 
 fn call(session: &mut Session, line: &str) -> Value {
-    session.call(&Vec::from_iter(line.split(' '))).unwrap_or_else(Value::Error)
+    session.call(&line.split(' ').collect::<Vec<_>>()).unwrap_or_else(Value::Error)
 }
 
 fn wait_until(mut holds: impl FnMut() -> bool) {

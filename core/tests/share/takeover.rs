@@ -35,7 +35,9 @@ fn watches_fail_and_kept_replies_go() {
         session.get("other").unwrap();
     }
     let mut readers = sessions.each_ref().map(|session| session.store().session());
-    readers.iter_mut().for_each(|reader| _ = reader.get("key"));
+    for reader in &mut readers {
+        reader.get("key").unwrap();
+    }
     drop(owner);
     for session in &mut sessions {
         for expected in [Value::Null, Value::Array(vec![Value::ok()])] {
@@ -52,7 +54,9 @@ fn blocked_clients_and_subscribers_carry_on() {
     let (directory, owner, first) = pair();
     let stores = [first, Store::open(&directory).unwrap()];
     let mut subscribers = stores.each_ref().map(Store::session);
-    subscribers.iter_mut().for_each(|subscriber| _ = call(subscriber, "SUBSCRIBE news"));
+    for subscriber in &mut subscribers {
+        call(subscriber, "SUBSCRIBE news");
+    }
     let pop = |store: &Store| {
         let mut session = store.session();
         thread::spawn(move || session.brpop("jobs", Duration::ZERO))
