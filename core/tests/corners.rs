@@ -27,6 +27,17 @@ fn increx_reports_a_bad_increment_before_a_later_syntax_error() {
 }
 
 #[test]
+fn increx_refuses_what_would_leave_the_finite_numbers() {
+    for bound in ["LBOUND inf", "UBOUND -inf"] {
+        let reply = last_reply(&[&format!("INCREX k BYFLOAT 1 {bound}")]);
+        assert_eq!(reply, error("ERR LBOUND can't be greater than UBOUND"));
+    }
+    let saturated = last_reply(&["INCREX k BYFLOAT 1 LBOUND inf UBOUND inf SATURATE"]);
+    assert_eq!(saturated, error("ERR applied increment would be Infinity"));
+    assert_eq!(last_reply(&["SET k inf", "INCREX k BYFLOAT 1"]), error("ERR value cannot be Infinity"));
+}
+
+#[test]
 fn a_timeout_has_the_range_of_a_long_double() {
     assert_eq!(last_reply(&["BLPOP k 1e400"]), error("ERR timeout is out of range"));
     assert_eq!(last_reply(&["BLPOP k -1e400"]), error("ERR timeout is negative"));

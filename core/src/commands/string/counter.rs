@@ -57,6 +57,7 @@ fn named<T>(name: &str, number: Option<T>, kind: &str) -> Result<T> {
 }
 
 const AN_INTEGER: &str = "an integer or out of range";
+const CROSSED_BOUNDS: Error = Error::new("ERR LBOUND can't be greater than UBOUND");
 const A_FLOAT: &str = "a valid float";
 
 /// The options of `INCREX`. The bounds are read once it is known whether they are floats.
@@ -109,7 +110,7 @@ impl<'a> Bounded<'a> {
         let lower = self.lower.map(|text| named("LBOUND", parse(text), kind)).transpose()?;
         let upper = self.upper.map(|text| named("UBOUND", parse(text), kind)).transpose()?;
         if upper.is_some() && lower > upper {
-            return Err(Error::new("ERR LBOUND can't be greater than UBOUND"));
+            return Err(CROSSED_BOUNDS);
         }
         Ok((lower, upper))
     }
@@ -190,13 +191,25 @@ fn increx_float(
     reply: &mut Reply,
 ) -> Result<()> {
     let (lower, upper) = options.bounds(LongDouble::parse, A_FLOAT)?;
+    // A bound that is left out is the furthest finite number.
+    let is_crossed = match (lower, upper) {
+        (Some(lower), None) => !lower.is_finite() && lower > LongDouble::ZERO,
+        (None, Some(upper)) => !upper.is_finite() && upper < LongDouble::ZERO,
+        _ => false,
+    };
+    if is_crossed {
+        return Err(CROSSED_BOUNDS);
+    }
     let deadline = options.deadline(cx)?;
     let mut key = cx.open(name);
     let old = float_in(&key)?;
+    if !old.is_finite() {
+        return Err(Error::new("ERR value cannot be Infinity"));
+    }
     let total = options.bound(old + step, lower, upper);
     let (text, applied) = (total.unwrap_or(old).to_text(), total.unwrap_or(old) - old);
     if !applied.is_finite() {
-        return Err(Error::NOT_FINITE);
+        return Err(Error::new("ERR applied increment would be Infinity"));
     }
     if total.is_some() {
         options.store(&mut key, &text, deadline, "incrbyfloat");
