@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use kermes::engine::Features;
-use kermes::{Store, Value};
+use kermes::{Settings, Store, Value};
 
 #[test]
 fn a_forked_child_neither_writes_to_its_parents_directory_nor_frees_it() {
@@ -27,7 +27,8 @@ fn a_forked_child_neither_writes_to_its_parents_directory_nor_frees_it() {
     };
     assert_eq!(status, 0);
 
-    assert!(Store::open(&directory).is_err());
+    store.engine().set_feature(Features::LOADING, false);
+    assert!(Store::own(&directory, Settings::default()).is_err());
     session.call(&["RPUSH", "writers", "parent again"]).unwrap();
     store.close().unwrap();
     let writers = Store::open(&directory).unwrap().session().call(&["LRANGE", "writers", "0", "-1"]);
