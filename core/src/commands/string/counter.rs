@@ -207,10 +207,11 @@ fn increx_float(
         return Err(Error::new("ERR value cannot be Infinity"));
     }
     let total = options.bound(old + step, lower, upper);
-    let (text, applied) = (total.unwrap_or(old).to_text(), total.unwrap_or(old) - old);
+    let applied = total.unwrap_or(old) - old;
     if !applied.is_finite() {
         return Err(Error::new("ERR applied increment would be Infinity"));
     }
+    let text = total.unwrap_or(old).to_text();
     if total.is_some() {
         options.store(&mut key, &text, deadline, "incrbyfloat");
     }
