@@ -161,32 +161,34 @@ def memory(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def eviction(options: argparse.Namespace) -> Iterator[Row]:
-    """A cache of 100-byte values under Zipf(0.9) requests, and then ten times its limit in new keys."""
-    limit, keys, rng = 32 << 20, 2 * MILLION, random.Random(options.seed)
-    weights = list(itertools.accumulate(rank**-0.9 for rank in range(1, keys + 1)))
+    """Resident growth is in multiples of the limit."""
+    limit, rng = 32 << 20, random.Random(options.seed)
+    weights = list(itertools.accumulate(rank**-0.9 for rank in range(1, 2 * MILLION + 1)))
     requests = [bisect.bisect(weights, rng.random() * weights[-1]) for _ in range(2 * MILLION)]
-    for policy in ("allkeys-lru", "allkeys-lfu"):
-        misses, growth = {}, {}
-        for name in (KERMES, REDIS):
-            with (
-                start(name, "--maxmemory", str(limit), "--maxmemory-policy", policy) as server,
-                ExitStack() as stack,
-            ):
+    with ExitStack() as stack:
+        # `SET NX GET` is a read, and a write after a miss.
+        request = f"SET key:# {'v' * 100} NX GET"
+        warming, measured = (Load(stack, request, half) for half in (requests[:MILLION], requests[MILLION:]))
+        flood = Load(stack, f"SET new:# {'v' * 300}", range(10 * limit // 300))
+
+        def serve(name: str, policy: str, size: float, *loads: Load) -> tuple[float, float]:
+            """The misses under the last load, in percent, and the resident growth."""
+            flags = ("--maxmemory", str(int(size * limit)), "--maxmemory-policy", policy)
+            with start(name, *flags) as server, redis.Redis("127.0.0.1", server.port) as client:
                 before = resident(server)
-                # `SET NX GET` is a read, and a write after a miss.
-                request = f"SET key:# {'v' * 100} NX GET"
-                Load(stack, request, requests[:MILLION]).run(server, 1, 64, 0, 0)
-                client = stack.enter_context(redis.Redis("127.0.0.1", server.port))
-                client.config_resetstat()
-                Load(stack, request, requests[MILLION:]).run(server, 1, 64, 0, 0)
-                misses[name] = client.info("stats")["keyspace_misses"] * 100 / MILLION
-                growth[name] = (resident(server) - before) / limit
-                if name == KERMES:
-                    Load(stack, f"SET new:# {'v' * 300}", range(10 * limit // 300)).run(server, 1, 64, 0, 0)
-                    flooded = (resident(server) - before) / limit
-        yield row(f"misses, {policy}", misses[KERMES], misses[REDIS], REDIS, "%", 1)
-        yield row(f"resident growth, {policy}", growth[KERMES], growth[REDIS], REDIS, "x limit", 1)
-        yield row(f"after writing 10x the limit, {policy}", flooded, 1.25, "the bound", "x limit", 1)
+                for load in loads:
+                    client.config_resetstat()
+                    load.run(server, 1, 64, 0, 0)
+                return client.info()["keyspace_misses"] * 100 / MILLION, (resident(server) - before) / limit
+
+        for policy in ("allkeys-lru", "allkeys-lfu"):
+            ours, growth = serve(KERMES, policy, 1, warming, measured)
+            theirs, _ = serve(REDIS, policy, growth, warming, measured)
+            yield row(f"misses with the same resident memory, {policy}", ours, theirs, REDIS, "%", 1)
+            _, growth = serve(KERMES, policy, 1, flood)
+            yield row(f"growth after writing 10x the limit, {policy}", growth, 1.25, "the bound", "x", 1)
+            ours, theirs = (serve(name, policy, 1, warming, flood)[1] for name in (KERMES, REDIS))
+            yield row(f"the same into a cache full of smaller values, {policy}", ours, theirs, REDIS, "x", 1)
 
 
 SUITES = {

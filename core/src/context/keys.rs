@@ -24,11 +24,15 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Opens a key of any database, and does not count that as a use of it.
-    #[inline]
-    pub fn open_in<'k>(&'k mut self, database: Database, name: &'k [u8]) -> OpenKey<'k, 'a> {
+    #[inline(always)]
+    fn find<'k>(&'k mut self, database: Database, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let key = self.hashed(name);
         OpenKey::new(self.locked.place(database, key), &mut self.changes)
+    }
+
+    /// Opens a key of any database, and does not count that as a use of it.
+    pub fn open_in<'k>(&'k mut self, database: Database, name: &'k [u8]) -> OpenKey<'k, 'a> {
+        self.find(database, name)
     }
 
     /// Whether opening a key counts as a use of it, which `CLIENT NO-TOUCH` switches off.
@@ -45,8 +49,8 @@ impl<'a> Context<'a> {
     /// [`Self::open`], compiled into its caller so that the key stays in registers. It is for the few hottest writes.
     #[inline(always)]
     pub fn open_inline<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let (touches, key) = (self.touches(), self.hashed(name));
-        let key = OpenKey::new(self.locked.place(self.client.database, key), &mut self.changes);
+        let touches = self.touches();
+        let key = self.find(self.client.database, name);
         if touches {
             key.place.touch(true);
         }
@@ -54,9 +58,9 @@ impl<'a> Context<'a> {
     }
 
     /// Opens a key for reading, without counting that as a use of it, as `TYPE` and `TTL` do.
-    #[inline]
+    #[inline(always)]
     pub fn peek<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let mut key = self.open_in(self.client.database, name);
+        let mut key = self.find(self.client.database, name);
         if key.exists() {
             key.changes.count(Counter::Hits, 1);
         } else {
@@ -67,7 +71,7 @@ impl<'a> Context<'a> {
     }
 
     /// Opens a key of any type for reading.
-    #[inline]
+    #[inline(always)]
     pub fn look_up<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let touches = self.touches();
         let key = self.peek(name);
@@ -125,15 +129,15 @@ impl<'a> Context<'a> {
         self.view_many(names).into_iter().map(|view| view.map(string_of).transpose()).collect()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn write<'k, T: Stored>(&'k mut self, name: &'k [u8]) -> Result<Option<Write<'k, 'a, T>>> {
-        self.open(name).into_write()
+        self.open_inline(name).into_write()
     }
 
     /// A new key stays only if it is `changed` and not empty.
-    #[inline]
+    #[inline(never)]
     pub fn write_or_create<'k, T: Stored>(&'k mut self, name: &'k [u8]) -> Result<Write<'k, 'a, T>> {
-        self.open(name).into_write_or_create()
+        self.open_inline(name).into_write_or_create()
     }
 
     /// A string to append to or edit in place. A new key stays only if it is `changed`.

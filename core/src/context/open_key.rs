@@ -24,13 +24,18 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     #[inline(always)]
     pub(super) fn new(place: Place<'k, 'a>, changes: &'k mut Changes<'a>) -> Self {
         let mut key = Self { place, changes };
-        if key.place.is_timed() && key.is_due() {
-            key.expire();
-        }
-        key
+        if key.place.is_timed() && key.is_due() { key.expired() } else { key }
     }
 
-    #[inline]
+    /// By value, because lending the key to a call would move it out of registers on the common path too.
+    #[cold]
+    #[inline(never)]
+    fn expired(mut self) -> Self {
+        self.expire();
+        self
+    }
+
+    #[inline(always)]
     fn is_due(&mut self) -> bool {
         let deadline = self.place.view().and_then(View::next_deadline);
         deadline.is_some_and(|deadline| deadline < self.changes.now()) && !self.changes.replaying

@@ -30,7 +30,7 @@ pub struct Header {
     key_length: u16,
     /// The number of words before the key, and the flags below.
     shape: u8,
-    /// The length of a short string, or `INTEGER`.
+    /// The length of a short string or a small blob, or `INTEGER`. It is zero for a large blob.
     length: AtomicU8,
     canary: Canary,
 }
@@ -41,7 +41,7 @@ const OBJECT: u8 = 0x20;
 const DEADLINE_ROOM: u8 = 0x80;
 const LONG_KEY: u16 = u16::MAX;
 const INTEGER: u8 = u8::MAX;
-/// A blob of this size always has room for a deadline, so that `EXPIRE` never copies much.
+/// From this size a blob has a word for its length, and room for a deadline so that `EXPIRE` never copies much.
 const LARGE_BLOB: usize = 256;
 
 const _: () = assert!(WORD == 8 && align_of::<Object>() <= WORD && size_of::<Object>() <= SHORT_LIMIT);
@@ -68,7 +68,9 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn new(key: &[u8], content: Content<'_>, deadline: Option<Timestamp>, stamp: u32) -> Self {
         let (form, value_words, blob): (_, _, &[u8]) = match &content {
-            Content::Bytes(bytes) if bytes.len() > SHORT_LIMIT => (BLOB, 1, bytes),
+            Content::Bytes(bytes) if bytes.len() > SHORT_LIMIT => {
+                (BLOB, usize::from(bytes.len() >= LARGE_BLOB), bytes)
+            }
             Content::Bytes(bytes) => (0, bytes.len().div_ceil(WORD).max(1), &[]),
             Content::Integer(_) => (0, 1, &[]),
             Content::Object(_) => (OBJECT, size_of::<Object>().div_ceil(WORD), &[]),
@@ -97,7 +99,10 @@ impl<'a> Entry<'a> {
             match content {
                 Content::Object(object) => entry.value().cast().write(object),
                 Content::Bytes(blob) if form == BLOB => {
-                    entry.value().cast().write(blob.len());
+                    match u8::try_from(blob.len()) {
+                        Ok(length) => entry.header().length.store(length, Relaxed),
+                        Err(_) => entry.value().cast().write(blob.len()),
+                    }
                     start
                         .add(key_offset + key.len())
                         .as_ptr()
@@ -210,11 +215,15 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     fn blob(self) -> Option<&'a [u8]> {
-        // SAFETY: a blob follows the key, its length is the value word, and neither ever changes.
+        // SAFETY: a blob follows the key, its length is in the header or else the value word, and neither ever changes.
         (self.header().shape & BLOB != 0).then(|| unsafe {
             let key = self.key();
             let start = self.0.cast::<u8>().as_ptr().with_addr(key.as_ptr().addr() + key.len());
-            slice::from_raw_parts(start, self.value().cast().read())
+            let length = match self.header().length.load(Relaxed) {
+                0 => self.value().cast().read(),
+                length => usize::from(length),
+            };
+            slice::from_raw_parts(start, length)
         })
     }
 

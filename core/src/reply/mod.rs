@@ -14,6 +14,10 @@ pub use value::Value;
 use crate::text::FloatText;
 use crate::{Error, Result};
 
+/// glibc copies more than this with `rep movsb`, which AMD's Zen 3 runs ten times slower when the target lies a few
+/// bytes further into its page than the source. A large value and the reply behind its header lie just so.
+const PIECE: usize = 2048;
+
 /// How a reply is laid out in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -296,12 +300,21 @@ impl Reply {
         Ok(())
     }
 
+    #[inline(never)]
+    fn copy_in_pieces(&mut self, bytes: &[u8]) {
+        bytes.chunks(PIECE).for_each(|piece| self.bytes.extend_from_slice(piece));
+    }
+
     #[inline(always)]
     fn blob(&mut self, kind: u8, bytes: &[u8]) -> Result<()> {
         // Growing again for the line end would copy a large value twice.
         self.bytes.reserve(bytes.len() + 32);
         self.header(kind, bytes.len() as i64)?;
-        self.bytes.extend_from_slice(bytes);
+        if bytes.len() <= PIECE {
+            self.bytes.extend_from_slice(bytes);
+        } else {
+            self.copy_in_pieces(bytes);
+        }
         if self.encoding == Encoding::Resp {
             self.bytes.extend_from_slice(b"\r\n");
         }
