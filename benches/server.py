@@ -187,8 +187,8 @@ def eviction(options: argparse.Namespace) -> Iterator[Row]:
             yield row(f"misses with the same resident memory, {policy}", ours, theirs, REDIS, "%", 1)
             _, growth = serve(KERMES, policy, 1, flood)
             yield row(f"growth after writing 10x the limit, {policy}", growth, 1.25, "the bound", "x", 1)
-            ours, theirs = (serve(name, policy, 1, warming, flood)[1] for name in (KERMES, REDIS))
-            yield row(f"the same into a cache full of smaller values, {policy}", ours, theirs, REDIS, "x", 1)
+            _, growth = serve(KERMES, policy, 1, warming, flood)
+            yield row(f"the same after smaller values, {policy}", growth, 1.25, "the bound", "x", 1)
 
 
 SUITES = {
