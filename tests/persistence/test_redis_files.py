@@ -45,7 +45,7 @@ def call(server: Server, *command: str) -> object:
 def restart_with(server: Server, files: Path) -> Server:
     server.stop(kill=True)
     shutil.rmtree(server.directory)
-    shutil.copytree(files, server.directory)
+    shutil.copytree(files, server.directory, ignore=shutil.ignore_patterns("kermes.shared"))
     server.start()
     return server
 
