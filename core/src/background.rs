@@ -87,6 +87,7 @@ impl Chores {
     fn tick(&mut self, started: Option<Instant>) {
         let engine = Arc::clone(self.worker.engine());
         engine.keyspace.usage.set_time(engine.clock.now());
+        engine.operations.targets.close_idle();
         if Pause::current(&engine).is_none()
             && !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING)
         {

@@ -143,6 +143,13 @@ impl Statistics {
         Counters { values, statistics: Arc::clone(self) }
     }
 
+    /// Counts something rare, on a thread that may have no counters.
+    pub fn add_one(&self, counter: Counter) {
+        let base = &mut self.0.lock().base.0;
+        base.resize(counter_count(), 0);
+        base[counter.index()] = base[counter.index()].wrapping_add(1);
+    }
+
     pub fn sums(&self) -> Sums {
         let state = self.0.lock();
         let mut sums = state.base.clone();

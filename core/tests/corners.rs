@@ -57,3 +57,31 @@ fn a_refused_command_misses_the_keys_that_it_would_in_redis() {
     let Value::Bytes(statistics) = reply else { panic!("{reply:?} is no text") };
     assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:2\r\n"));
 }
+
+#[test]
+fn a_bitfield_that_only_pads_its_string_does_not_break_a_watch() {
+    let lines = ["SET k a", "WATCH k", "BITFIELD k OVERFLOW FAIL SET u1 100 5", "MULTI", "STRLEN k", "EXEC"];
+    assert_eq!(last_reply(&lines), Value::Array(vec![Value::Integer(13)]));
+}
+
+#[test]
+fn info_counts_the_hashes_that_have_fields_with_deadlines() {
+    let mut lines = vec!["SET other value"];
+    for (line, count) in [
+        ("HSETEX a EX 99 FIELDS 2 f v g v", 1),
+        ("HSET b f v g v", 1),
+        ("HEXPIRE b 99 FIELDS 1 f", 2),
+        ("COPY a c", 3),
+        ("EXPIRE c 99", 3),
+        ("RENAME c a", 2),
+        ("HDEL b f", 1),
+        ("HDEL a f g", 0),
+        ("HEXPIRE b 99 FIELDS 1 g", 1),
+        ("FLUSHALL", 0),
+    ] {
+        lines.push(line);
+        let reply = last_reply(&[&lines[..], &["SET other value", "INFO keyspace"]].concat());
+        let Value::Bytes(report) = reply else { panic!("{reply:?} is no text") };
+        assert!(report.ends_with(format!(",subexpiry={count}\r\n").as_bytes()), "{line}");
+    }
+}

@@ -39,6 +39,9 @@ def visit(server: Server, dice: random.Random) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument(
+        "--pause", type=float, default=0, help="seconds between clients, to spare the machine"
+    )
     parser.add_argument("flags", nargs="*", help="for the server")
     options = parser.parse_args()
     dice, sizes = random.Random(1), []
@@ -48,6 +51,7 @@ def main() -> int:
             end = time.monotonic() + options.minutes * 2
             while time.monotonic() < end:
                 visit(server, dice)
+                time.sleep(options.pause)
             figures = info(observer)
             sizes.append(int(figures["used_memory_rss"]))
             print(*(f"{name}={figures[name]}" for name in shown), flush=True)

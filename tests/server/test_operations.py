@@ -135,3 +135,28 @@ def test_metrics_carry_the_figures_of_info() -> None:
     assert {'kermes_db_keys{db="0"} 1', 'kermes_command_calls{command="set"} 1', "kermes_loading 0"} <= set(
         lines
     )
+
+
+def test_migrate_keeps_its_connection_and_replaces_one_that_was_closed(kermes_server: Server) -> None:
+    with start_kermes() as other, other.connect() as target, kermes_server.connect() as source:
+
+        def move(key: str, database: int) -> None:
+            ask(source, "SET", key, "value")
+            assert ask(source, "MIGRATE", "127.0.0.1", other.port, key, database, 20_000) == "OK"
+            assert info(source)["migrate_cached_sockets"] == "1"
+
+        move("first", 1)
+        connections = info(target)["total_connections_received"]
+        move("second", 0)
+        assert info(target)["total_connections_received"] == connections
+        ask(target, "CLIENT", "KILL", "TYPE", "normal")
+        move("third", 0)
+        assert sorted(ask(target, "KEYS", "*")) == ["second", "third"]
+
+
+def test_migrate_does_not_lend_a_login_to_a_later_call(kermes_server: Server) -> None:
+    with start_kermes("--requirepass", "secret") as other, kermes_server.connect() as source:
+        ask(source, "SET", "key", "value")
+        move = ("MIGRATE", "127.0.0.1", other.port, "key", 0, 20_000, "COPY", "REPLACE")
+        assert ask(source, *move, "AUTH", "secret") == "OK"
+        assert "NOAUTH" in ask(source, *move)

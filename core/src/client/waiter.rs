@@ -13,6 +13,7 @@ use crate::commands::Command;
 use crate::engine::Engine;
 use crate::keyspace::{Database, Kind};
 use crate::reply::Reply;
+use crate::statistics::Counter;
 use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// What a command waits for.
@@ -130,14 +131,19 @@ impl Waiter {
         if !matches!(*state, State::Waiting) {
             return false;
         }
-        *state = State::Answered(self.empty_answer(error));
+        *state = State::Answered(self.empty_answer(engine, error));
         drop(state);
         engine.observers.dequeue(&engine.keyspace, self);
         self.client.mailbox.ring();
         true
     }
 
-    fn empty_answer(&self, error: Option<&Error>) -> Reply {
+    /// The answer to a command that was not served, which now counts as called.
+    fn empty_answer(&self, engine: &Engine, error: Option<&Error>) -> Reply {
+        engine.statistics.add_one(Counter::Calls(self.command));
+        if error.is_some() {
+            engine.statistics.add_one(Counter::Failed(self.command));
+        }
         let mut answer = self.form.like();
         match (error, &self.wait.at_timeout) {
             (Some(error), _) => _ = answer.error(error),
@@ -172,7 +178,7 @@ impl Claim {
     /// Answers as at a timeout, or with `error`.
     pub fn cancel(mut self, engine: &Engine, error: Option<&Error>) {
         engine.observers.dequeue(&engine.keyspace, &self.waiter);
-        self.answer = Some(self.waiter.empty_answer(error));
+        self.answer = Some(self.waiter.empty_answer(engine, error));
     }
 }
 

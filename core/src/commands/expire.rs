@@ -111,7 +111,8 @@ pub fn give_deadline(key: &mut OpenKey, deadline: Timestamp) {
         return key.delete_as_expired();
     }
     key.set_deadline(Some(deadline));
-    key.changed(Class::GENERIC, "expire");
+    key.changed_for(Audience::Watchers);
+    key.notify(Class::GENERIC, "expire");
     if key.changes.is_logging() {
         key.log_as(&[b"PEXPIREAT", key.name(), itoa::Buffer::new().format(deadline).as_bytes()]);
     }
@@ -122,7 +123,8 @@ pub fn remove_deadline(key: &mut OpenKey) -> bool {
     let had_one = key.deadline().is_some();
     if had_one {
         key.set_deadline(None);
-        key.changed(Class::GENERIC, "persist");
+        key.changed_for(Audience::Watchers);
+        key.notify(Class::GENERIC, "persist");
     }
     had_one
 }

@@ -23,7 +23,7 @@ pub(crate) mod prelude {
     pub use super::args::*;
     pub use super::keys::*;
     pub use super::row::*;
-    pub use crate::context::Context;
+    pub use crate::context::{Audience, Context};
     pub use crate::reply::Reply;
     pub use crate::settings::Class;
     pub use crate::{Error, Result};

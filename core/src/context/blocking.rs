@@ -102,6 +102,10 @@ impl Context<'_> {
 
     fn serve(&mut self, waiter: &Arc<Waiter>) {
         let Some(mut claim) = waiter.claim() else { return };
+        // It may have been cut off just before it began to wait, or for its unread messages.
+        if waiter.client.mailbox.is_closed() {
+            return claim.cancel(self.engine, None);
+        }
         let arguments: Vec<&[u8]> = waiter.arguments.iter().map(AsRef::as_ref).collect();
         let mut answer = waiter.form.like();
         // Its user may have lost the right while it waited.
@@ -110,11 +114,13 @@ impl Context<'_> {
                 self.changes.count(Counter::Rejected(waiter.command), 1);
                 denial.report(self.engine, &waiter.client, Scene::TopLevel, waiter.command)
             });
+        let runs = admitted.is_ok();
         if let Err(error) = admitted.and_then(|()| self.run(waiter.command, &arguments, &mut answer)) {
             self.changes.count_error(&error);
             _ = answer.error(&error);
         }
         if self.changes.workspace.wait.take().is_none() {
+            self.changes.count(Counter::Calls(waiter.command), runs.into());
             self.engine.observers.dequeue(&self.engine.keyspace, waiter);
             claim.answer = Some(answer);
             self.changes.workspace.answers.push(claim);

@@ -80,6 +80,16 @@ pub(super) struct Logging {
     pub rewritten: bool,
 }
 
+/// Who hears of a change to a key. The log always does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    /// Clients' caches alone, where Redis overlooks a change.
+    Caches,
+    /// `WATCH` too, but no blocked client: it would find nothing new, and show that it had looked.
+    Watchers,
+    Everyone,
+}
+
 pub struct Changes<'a> {
     pub engine: &'a Engine,
     pub(super) workspace: &'a mut Workspace,
@@ -156,32 +166,35 @@ impl Changes<'_> {
     /// Tells watchers and blocked clients of a change to a key whose shard is held.
     #[inline(always)]
     pub(super) fn signal(&mut self, database: Database, key: Key<'_>) {
-        self.signal_all(database, key, true);
+        self.signal_to(Audience::Everyone, database, key, true);
     }
 
     /// Like [`Self::signal`], for expiry or eviction, which the running client does not know of either.
     pub(super) fn signal_removal(&mut self, database: Database, key: Key<'_>) {
-        self.signal_all(database, key, false);
+        self.signal_to(Audience::Everyone, database, key, false);
     }
 
     #[inline(always)]
-    fn signal_all(&mut self, database: Database, key: Key<'_>, is_own: bool) {
+    pub(super) fn signal_to(&mut self, audience: Audience, database: Database, key: Key<'_>, is_own: bool) {
         if let Some(versions) = self.engine.sharing.versions.get() {
             versions.count_change(key);
         }
         if self.engine.observers.may_observe(key) {
-            self.signal_observers(database, key, is_own);
+            self.signal_observers(audience, database, key, is_own);
         }
     }
 
     #[cold]
-    fn signal_observers(&mut self, database: Database, key: Key<'_>, is_own: bool) {
+    fn signal_observers(&mut self, audience: Audience, database: Database, key: Key<'_>, is_own: bool) {
         // A script may have begun before the first client asked to be told.
         if self.engine.features().contains(Features::TRACKED) {
             self.workspace.invalidations.add(key.name, is_own && !self.workspace.is_serving);
             self.has_news = true;
         }
-        if self.engine.observers.signal(database, key) {
+        if audience != Audience::Caches
+            && self.engine.observers.signal(database, key)
+            && audience == Audience::Everyone
+        {
             self.workspace.ready.push((database, key.name.into()));
             self.has_news = true;
         }

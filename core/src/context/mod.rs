@@ -13,7 +13,7 @@ mod open_key;
 use std::time::Duration;
 
 use changes::Logging;
-pub use changes::{Changes, Workspace};
+pub use changes::{Audience, Changes, Workspace};
 pub use open_key::{OpenKey, Write};
 
 use crate::Result;
@@ -150,8 +150,8 @@ impl<'a> Context<'a> {
         if self.client.modes.contains(Modes::TRACKING) {
             Tracking::note_command(self.client, command, arguments);
         }
-        self.changes.count(Counter::Calls(command), 1);
         let result = self.run(command, arguments, reply);
+        self.changes.count(Counter::Calls(command), 1);
         self.has_nested_write |= self.changes.logging.changed && command.is(WRITE);
         (self.changes.logging, self.nested, self.scripted) = outer;
         result
@@ -189,13 +189,14 @@ impl<'a> Context<'a> {
     /// Runs a client's command and commits. Returns whether the client is now blocked.
     #[inline(always)]
     pub fn execute(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> bool {
-        self.changes.count(Counter::Calls(command), 1);
         let start = reply.len();
         if let Err(error) = self.run(command, arguments, reply) {
             self.changes.count_error(&error);
             _ = reply.error(&error);
         }
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
+        // A blocked command counts when it is answered.
+        self.changes.count(Counter::Calls(command), u64::from(!blocked));
         // A read may log the expiry of a key, which would expire again.
         if !self.commit() && !blocked && !command.is(READ_ONLY) {
             reply.truncate(start);

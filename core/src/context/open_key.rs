@@ -5,7 +5,7 @@ mod subkeys;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
-use super::Changes;
+use super::{Audience, Changes};
 use crate::clock::Timestamp;
 use crate::engine::Features;
 use crate::keyspace::{Buffer, Content, Kind, Object, Place, Stored, Text, View};
@@ -53,7 +53,7 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         let fields = object.remove_expired(now);
         let (growth, next, spent) =
             (object.heap_bytes() as isize - before as isize, object.next_deadline(), object.is_spent());
-        self.place.object_changed(growth, next);
+        self.place.object_changed(growth, true, next);
         let command: Vec<_> = [b"HDEL", name].into_iter().chain(fields.iter().map(AsRef::as_ref)).collect();
         self.changes.log_also(database, &command);
         self.changes.count(Counter::ExpiredFields, fields.len() as u64);
@@ -191,6 +191,13 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         self.changes.signal(self.place.database(), self.place.key());
     }
 
+    /// Reports a change, without a notification, that not everyone is to hear of.
+    #[inline]
+    pub fn changed_for(&mut self, audience: Audience) {
+        self.changes.count_change();
+        self.changes.signal_to(audience, self.place.database(), self.place.key(), true);
+    }
+
     /// Sends a notification and nothing else.
     #[inline(always)]
     pub fn notify(&mut self, class: Class, event: &str) {
@@ -208,8 +215,8 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     #[inline(always)]
     pub fn into_write<T: Stored>(self) -> Result<Option<Write<'k, 'a, T>>> {
         let Some(view) = self.view() else { return Ok(None) };
-        let bytes = collection_of::<T>(view)?.heap_bytes();
-        Ok(Some(Write { key: self, bytes, is_new: false, kind: PhantomData }))
+        let (bytes, was_timed) = measure::<T>(view)?;
+        Ok(Some(Write { key: self, bytes, was_timed, is_new: false, kind: PhantomData }))
     }
 
     /// The collection, or a new empty one that stays only if it is `changed`.
@@ -219,8 +226,8 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         if is_new {
             self.place.set(Content::Object(T::default().into()), None);
         }
-        let bytes = collection_of::<T>(self.view().expect("the key exists"))?.heap_bytes();
-        Ok(Write { key: self, bytes, is_new, kind: PhantomData })
+        let (bytes, was_timed) = measure::<T>(self.view().expect("the key exists"))?;
+        Ok(Write { key: self, bytes, was_timed, is_new, kind: PhantomData })
     }
 
     /// A string, new if need be, in the form that can be edited in place.
@@ -243,11 +250,18 @@ pub(super) fn collection_of<T: Stored>(view: View<'_>) -> Result<&T> {
     view.object().and_then(T::of).ok_or(Error::WRONG_TYPE)
 }
 
+/// A collection's size, and whether any of its elements has a deadline.
+#[inline(always)]
+fn measure<T: Stored>(view: View<'_>) -> Result<(usize, bool)> {
+    collection_of::<T>(view).map(|value| (value.heap_bytes(), value.next_deadline().is_some()))
+}
+
 /// A collection that is being changed. Dropping it counts the memory, and deletes the key if nothing is left.
 pub struct Write<'k, 'a, T: Stored> {
     key: OpenKey<'k, 'a>,
-    /// The collection's size before.
+    /// The collection's measures before.
     bytes: usize,
+    was_timed: bool,
     /// The key was made for this command, which has not changed it yet.
     is_new: bool,
     kind: PhantomData<T>,
@@ -267,6 +281,11 @@ impl<'a, T: Stored> Write<'_, 'a, T> {
             self.key.notify(Class::NEW, "new");
         }
         self.key.changed_silently();
+    }
+
+    /// See [`OpenKey::changed_for`]. Everyone hears of a new key.
+    pub fn changed_for(&mut self, audience: Audience) {
+        if self.is_new { self.changed_silently() } else { self.key.changed_for(audience) }
     }
 
     pub fn notify(&mut self, class: Class, event: &str) {
@@ -319,7 +338,7 @@ impl<T: Stored> Drop for Write<'_, '_, T> {
         let value: &T = self;
         let growth = value.heap_bytes() as isize - self.bytes as isize;
         let (next_deadline, is_spent) = (value.next_deadline(), !T::KEPT_WHEN_EMPTY && value.is_empty());
-        self.key.place.object_changed(growth, next_deadline);
+        self.key.place.object_changed(growth, self.was_timed, next_deadline);
         if self.is_new || is_spent {
             self.key.place.remove();
             if !self.is_new {

@@ -247,8 +247,10 @@ impl<'p> Place<'p, '_> {
     }
 
     /// Accounts for an object that grew by `bytes`, and whose first element now expires at `next_deadline`.
+    /// `was_timed` is whether any element had a deadline before.
     #[inline(always)]
-    pub fn object_changed(&mut self, bytes: isize, next_deadline: Option<Timestamp>) {
+    pub fn object_changed(&mut self, bytes: isize, was_timed: bool, next_deadline: Option<Timestamp>) {
+        self.count_timed_objects(isize::from(next_deadline.is_some()) - isize::from(was_timed));
         if bytes != 0 {
             self.count(0, 0, bytes);
         }
@@ -258,6 +260,14 @@ impl<'p> Place<'p, '_> {
     #[inline(always)]
     fn count(&mut self, keys: isize, deadlines: isize, bytes: isize) {
         self.locked.count(self.database, self.key.shard(), keys, deadlines, bytes);
+    }
+
+    #[inline(always)]
+    fn count_timed_objects(&mut self, change: isize) {
+        if change != 0 {
+            let count = &mut self.locked.totals_mut(self.database, self.key.shard()).timed_objects;
+            *count = count.wrapping_add_signed(change);
+        }
     }
 
     /// Makes sure that the sweep finds this key at `deadline`.
@@ -321,6 +331,7 @@ impl<'p> Place<'p, '_> {
         // SAFETY: the lock is held, and the view ends here.
         let view = unsafe { View::new(entry) };
         self.count(1, isize::from(view.deadline().is_some()), view.bytes() as isize);
+        self.count_timed_objects(view.object().and_then(Object::next_deadline).is_some().into());
         self.schedule(view.next_deadline());
         self.retire_ripe_garbage();
     }
@@ -334,6 +345,7 @@ impl<'p> Place<'p, '_> {
         self.locked.state(self.key.shard()).garbage.add_entry(memory, footprint);
         let bytes = footprint + object.as_ref().map_or(0, Object::heap_bytes);
         self.count(-1, -isize::from(had_deadline), -(bytes as isize));
+        self.count_timed_objects(-isize::from(object.as_ref().and_then(Object::next_deadline).is_some()));
         object
     }
 

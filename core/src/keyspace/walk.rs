@@ -18,6 +18,8 @@ pub struct Totals {
     pub keys: usize,
     /// The number of keys that have a deadline.
     pub deadlines: usize,
+    /// The number of keys with an element that has one.
+    pub timed_objects: usize,
     pub bytes: usize,
 }
 
@@ -38,6 +40,7 @@ impl Locked<'_> {
             Totals {
                 keys: sum.keys + part.keys,
                 deadlines: sum.deadlines + part.deadlines,
+                timed_objects: sum.timed_objects + part.timed_objects,
                 bytes: sum.bytes + part.bytes,
             }
         })
@@ -176,6 +179,7 @@ impl Locked<'_> {
                     -(totals.deadlines as isize),
                     -(totals.bytes as isize),
                 );
+                self.totals_mut(database, shard).timed_objects = 0;
                 keys += totals.keys;
             }
         }

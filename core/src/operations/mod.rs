@@ -6,6 +6,7 @@ mod pause;
 mod rates;
 mod saving;
 mod slow_log;
+pub(crate) mod targets;
 mod timings;
 
 use std::path::Path;
@@ -46,6 +47,7 @@ pub struct Operations {
     pub monitors: Monitors,
     pub pause: Pause,
     pub rates: Mutex<Rates>,
+    pub(crate) targets: targets::Targets,
     /// Held through a `CONFIG SET` or `REWRITE`, so that the host and the file see one state of the settings.
     pub configuring: Mutex<()>,
     run_id: OnceLock<String>,

@@ -121,3 +121,44 @@ fn an_emptied_queue_offers_none_of_its_remaining_waiters() {
         .map(|kind| observers.waiter_after(0, key, kind, 0).is_some());
     assert_eq!(offers, [false, false, true]);
 }
+
+#[test]
+fn a_client_that_was_cut_off_just_before_it_blocked_takes_no_element() {
+    let store = Store::new();
+    let victim = blocked(&store, "BLPOP queue 0");
+    // All that `CLIENT KILL` does while there is no waiter yet.
+    victim.client().handle.mailbox.close();
+    let mut session = store.session();
+    run(&mut session, "RPUSH queue job");
+    assert_eq!(run(&mut session, "LLEN queue"), 1.into());
+}
+
+#[test]
+fn a_stream_reader_looks_again_only_when_it_may_find_something() {
+    let store = Store::new();
+    let mut session = store.session();
+    for line in ["XADD stream 1 f v", "XADD stream 2 f v"] {
+        run(&mut session, line);
+    }
+    let mut reader = blocked(&store, "XREAD BLOCK 0 STREAMS stream other $ $");
+    for line in
+        ["SET other text", "XDEL stream 1", "XTRIM stream MAXLEN 0", "EXPIRE stream 99", "PERSIST stream"]
+    {
+        run(&mut session, line);
+        assert_eq!(answer(&mut reader, Duration::ZERO), None, "{line}");
+    }
+    run(&mut session, "XADD stream 3 f v");
+    assert_eq!(answer(&mut reader, Duration::ZERO), Some(Value::Error(kermes::Error::WRONG_TYPE)));
+}
+
+#[test]
+fn a_blocked_command_counts_as_called_once_it_is_answered() {
+    let store = Store::new();
+    let calls = || store.engine().statistics.sums().get(Counter::Calls(commands::find(b"blpop").unwrap()));
+    let _served = blocked(&store, "BLPOP queue 0");
+    assert_eq!(calls(), 0);
+    run(&mut store.session(), "RPUSH queue job");
+    assert_eq!(calls(), 1);
+    run(&mut store.session(), "BLPOP queue 0.001");
+    assert_eq!(calls(), 2);
+}

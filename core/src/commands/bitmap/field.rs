@@ -107,8 +107,8 @@ pub fn bitfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     if changed {
         string.changed(Class::STRING, "setbit");
     } else if grows {
-        // The padding stays even when every step has failed.
-        string.changed_silently();
+        // The padding stays even when every step has failed, and in Redis that does not break `WATCH`.
+        string.changed_for(Audience::Caches);
     }
     Ok(())
 }

@@ -3,15 +3,17 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::commands::prelude::*;
+use crate::operations::targets::{Address, Connection};
 use crate::persist::rdb::{ValueRef, payload};
 use crate::reply::{Encoding, Protocol};
 
 const FIRST_OPTION: usize = 6;
 /// Replies are read after this many commands, so that they cannot fill the socket and stall the target.
 const COMMANDS_AT_ONCE: usize = 256;
+const NO_CONNECTION: Error = Error::new("IOERR error or timeout connecting to the client");
 
 pub fn keys(arguments: &[&[u8]]) -> Range<usize> {
     let mut position = FIRST_OPTION;
@@ -68,13 +70,27 @@ pub fn migrate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
         return reply.status("NOKEY");
     }
 
-    let mut target = Target::connect(host, port, timeout)?;
-    // A key must not be sent until the target is known to be in the right database.
-    if !options.credentials.is_empty() {
-        target.call(&[&[&b"AUTH"[..]], options.credentials].concat())?;
-    }
-    target.call(&[b"SELECT", database.to_string().as_bytes()])?;
+    let targets = &cx.engine.operations.targets;
+    let address: Address = [host, port].iter().chain(options.credentials).map(|&word| word.into()).collect();
+    let greet = |connection: Connection| {
+        let welcome = Target::new(&connection, timeout)?.greet(options.credentials, database)?;
+        Ok((connection, welcome))
+    };
+    let started = Instant::now();
+    let (connection, welcome) = match targets.take(&address).map(greet) {
+        Some(greeted) if greeted.is_ok() || started.elapsed() >= timeout => greeted,
+        // The target may have closed a kept connection. No key has been sent on it.
+        _ => connect(host, port, timeout).and_then(greet),
+    }?;
+    let answer = match welcome {
+        Ok(()) => send_keys(cx, &mut Target::new(&connection, timeout)?, &names, &options)?,
+        refusal => refusal,
+    };
+    targets.keep(address, connection);
+    answer.and_then(|()| reply.ok())
+}
 
+fn send_keys(cx: &mut Context, target: &mut Target, names: &[&[u8]], options: &Options) -> Result<Answer> {
     let (now, mut refusal) = (cx.now(), None);
     for names in names.chunks(COMMANDS_AT_ONCE) {
         let mut sent = Vec::new();
@@ -94,27 +110,41 @@ pub fn migrate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
             }
         }
     }
-    refusal.map_or_else(|| reply.ok(), Err)
+    Ok(refusal.map_or(Ok(()), Err))
 }
 
-struct Target(BufReader<TcpStream>);
+fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Result<Connection> {
+    let connect = || {
+        let address = (str::from_utf8(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
+        let mut addresses = ToSocketAddrs::to_socket_addrs(&address).ok()?;
+        let stream = addresses.find_map(|address| TcpStream::connect_timeout(&address, timeout).ok())?;
+        stream.set_nodelay(true).ok()?;
+        Connection::open(|| Ok(stream)).ok()
+    };
+    connect().ok_or(NO_CONNECTION)
+}
 
-impl Target {
-    fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Result<Self> {
-        let connect = || {
-            let address = (str::from_utf8(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
-            let mut addresses = ToSocketAddrs::to_socket_addrs(&address).ok()?;
-            let stream = addresses.find_map(|address| TcpStream::connect_timeout(&address, timeout).ok())?;
-            stream.set_read_timeout(Some(timeout)).and(stream.set_write_timeout(Some(timeout))).ok()?;
-            stream.set_nodelay(true).ok()?;
-            Some(Self(BufReader::new(stream)))
-        };
-        connect().ok_or(Error::new("IOERR error or timeout connecting to the client"))
+/// What the target said. An error around it is the connection's, which cannot be used again.
+type Answer = Result<()>;
+
+struct Target<'a>(BufReader<&'a TcpStream>);
+
+impl<'a> Target<'a> {
+    fn new(stream: &'a TcpStream, timeout: Duration) -> Result<Self> {
+        let limited = stream.set_read_timeout(Some(timeout)).and(stream.set_write_timeout(Some(timeout)));
+        limited.map(|()| Self(BufReader::new(stream))).or(Err(NO_CONNECTION))
     }
 
-    fn call(&mut self, command: &[&[u8]]) -> Result<()> {
-        self.send(command)?;
-        self.receive()?
+    /// A key must not be sent until the target is known to be in the right database.
+    fn greet(&mut self, credentials: &[&[u8]], database: i64) -> Result<Answer> {
+        if !credentials.is_empty() {
+            self.send(&[&[&b"AUTH"[..]], credentials].concat())?;
+            if let refusal @ Err(_) = self.receive()? {
+                return Ok(refusal);
+            }
+        }
+        self.send(&[b"SELECT", database.to_string().as_bytes()])?;
+        self.receive()
     }
 
     fn send(&mut self, command: &[&[u8]]) -> Result<()> {
@@ -124,8 +154,7 @@ impl Target {
         written.or(Err(Error::new("IOERR error or timeout writing to target instance")))
     }
 
-    /// The outer error is the connection's, and the inner one the target's answer.
-    fn receive(&mut self) -> Result<Result<()>> {
+    fn receive(&mut self) -> Result<Answer> {
         let mut line = Vec::new();
         let read: io::Result<_> = self.0.by_ref().take(4096).read_until(b'\n', &mut line);
         match (read, line.strip_suffix(b"\r\n")) {

@@ -35,7 +35,7 @@ impl<'a> Update<'a> {
         Self { action, changed: Names::new() }
     }
 
-    /// Changes a field that exists with the deadline `old`, and returns Redis's code for the outcome.
+    /// Changes a field that had the deadline `old`, and returns Redis's code for the outcome.
     fn apply(&mut self, hash: &mut Hash, name: &'a [u8], old: Option<i64>) -> i64 {
         match self.action {
             Action::Nothing => return 0,
@@ -150,10 +150,9 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
         log_with(&mut hash, &[b"HSET", key], options.fields);
         hash.expect_deadlines();
         let mut update = Update::new(&mut hash, expiry);
+        // The event names a repeated field each time, even if the first time removed it.
         for name in names() {
-            if let Some(old) = hash.field(name).map(|field| field.deadline) {
-                update.apply(&mut hash, name, old);
-            }
+            update.apply(&mut hash, name, None);
         }
         update.report(&mut hash, key)?;
     }

@@ -93,13 +93,11 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     reply.ok()
 }
 
-fn reset_statistics(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
+fn reset_statistics(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     cx.engine.statistics.reset();
     cx.engine.users.log.lock().reset_totals();
     cx.engine.keyspace.disposer().reset_count();
     cx.engine.operations.timings.reset();
     *cx.engine.operations.rates.lock() = Rates::default();
-    // Calls are counted before they run, and this one has just erased itself.
-    cx.changes.count(crate::statistics::Counter::Calls(args.command()), 1);
     reply.ok()
 }

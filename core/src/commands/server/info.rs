@@ -7,7 +7,7 @@ use super::system;
 use crate::client::{Modes, Topic};
 use crate::commands::all;
 use crate::commands::prelude::*;
-use crate::keyspace::{Database, SHARDS};
+use crate::keyspace::{Database, SHARDS, Totals};
 use crate::operations::{Pause, Rates, Scope, unsaved_changes};
 use crate::persist::{self, Task};
 use crate::settings::Id;
@@ -231,6 +231,7 @@ fn statistics(cx: &mut Context, report: &mut Report) {
     report.field("pubsub_channels", cx.engine.channels.count_names(Topic::Channel));
     report.field("pubsub_patterns", cx.engine.channels.count_names(Topic::Pattern));
     report.field("pubsubshard_channels", cx.engine.channels.count_names(Topic::ShardChannel));
+    report.field("migrate_cached_sockets", cx.engine.operations.targets.count());
     for (name, count) in cx.engine.tracking.counts() {
         report.field(format_args!("tracking_total_{name}"), count);
     }
@@ -299,12 +300,12 @@ fn latencies(cx: &mut Context, report: &mut Report) {
 
 fn keyspace(cx: &mut Context, report: &mut Report) {
     for database in 0..cx.engine.keyspace.databases() {
-        let totals = cx.locked.totals(database);
-        if totals.keys != 0 {
-            let lifetime = if totals.deadlines == 0 { 0 } else { mean_lifetime(cx, database) };
+        let Totals { keys, deadlines, timed_objects, .. } = cx.locked.totals(database);
+        if keys != 0 {
+            let lifetime = if deadlines == 0 { 0 } else { mean_lifetime(cx, database) };
             report.field(
                 format_args!("db{database}"),
-                format_args!("keys={},expires={},avg_ttl={lifetime}", totals.keys, totals.deadlines),
+                format_args!("keys={keys},expires={deadlines},avg_ttl={lifetime},subexpiry={timed_objects}"),
             );
         }
     }

@@ -14,7 +14,8 @@ pub fn xdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let Some(mut stream) = cx.write::<Stream>(args.bytes()?)? else { return reply.integer(0) };
     let deleted = parse_ids(args.rest())?.into_iter().filter(|&id| stream.entries_mut().delete(id)).count();
     if deleted > 0 {
-        stream.changed(Class::STREAM, "xdel");
+        stream.changed_for(Audience::Watchers);
+        stream.notify(Class::STREAM, "xdel");
     }
     reply.integer(deleted)
 }
@@ -72,7 +73,8 @@ fn delete_each(
         }
     }
     if has_deleted {
-        stream.changed(Class::STREAM, "xdel");
+        stream.changed_for(Audience::Watchers);
+        stream.notify(Class::STREAM, "xdel");
     } else if has_acknowledged {
         stream.changes().count_change();
     }

@@ -10,7 +10,7 @@ use super::turn::{Names, Turn, one_more, take_turn};
 use super::{quoting_two, reply_each, reply_entry, reply_id, reply_id_and_fields};
 use crate::client::Wait;
 use crate::commands::prelude::*;
-use crate::keyspace::Kind;
+use crate::keyspace::{Kind, Stored, View};
 use crate::text::parse_integer;
 use crate::types::Stream;
 use crate::types::stream::{Entries, Entry, StreamId};
@@ -198,8 +198,8 @@ impl<'a> Read<'a> {
     fn watch_pending(&self, cx: &mut Context) {
         let (Some((name, _)), Some(_)) = (self.group, self.claim) else { return };
         for key in self.keys {
-            let group = cx.read::<Stream>(key).ok().flatten().and_then(|stream| stream.group(name));
-            if group.is_some_and(|group| group.pending_len() > 0) {
+            let stream = cx.open(key).into_view().and_then(View::object).and_then(Stream::of);
+            if stream.and_then(|stream| stream.group(name)).is_some_and(|group| group.pending_len() > 0) {
                 cx.engine.observers.owe(cx.client.database, key);
             }
         }

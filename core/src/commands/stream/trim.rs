@@ -92,7 +92,8 @@ impl Trimming {
     pub fn apply(&self, stream: &mut OpenStream, key: &[u8]) -> usize {
         let trimmed = stream.trim(self.trim, self.references);
         if trimmed.count > 0 {
-            stream.changed(Class::STREAM, "xtrim");
+            stream.changed_for(Audience::Watchers);
+            stream.notify(Class::STREAM, "xtrim");
             if stream.changes().is_logging() {
                 let least = trimmed.through.next().map(StreamId::text);
                 let [strategy, threshold]: [&[u8]; 2] =
