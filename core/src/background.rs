@@ -100,6 +100,7 @@ impl Chores {
         if engine.keyspace.has_garbage() {
             self.worker.collect();
         }
+        crate::allocator::trim();
     }
 
     fn sweep(&mut self, engine: &Engine, started: Option<Instant>) {

@@ -1,6 +1,6 @@
 //! The store's time: the system's, plus an offset that tests can move.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -12,21 +12,28 @@ pub struct Clock {
     offset: AtomicU64,
 }
 
+/// Seconds and nanoseconds. `SystemTime` would take twice as long.
+#[inline]
+#[allow(unsafe_code)]
+fn system_time() -> (u64, u32) {
+    let mut time = libc::timespec { tv_sec: 1, tv_nsec: 0 };
+    // A model must run the same way each time.
+    if !cfg!(loom) {
+        // SAFETY: it only writes to `time`.
+        unsafe { libc::clock_gettime(libc::CLOCK_REALTIME, &raw mut time) };
+    }
+    (time.tv_sec as u64, time.tv_nsec as u32)
+}
+
 impl Clock {
     pub fn now(&self) -> Timestamp {
-        let time = self.since_epoch();
-        time.as_secs() * 1000 + u64::from(time.subsec_millis())
+        let (seconds, nanoseconds) = system_time();
+        seconds * 1000 + u64::from(nanoseconds / 1_000_000) + self.offset()
     }
 
-    #[inline]
     pub fn since_epoch(&self) -> Duration {
-        // A model must run the same way each time.
-        let system = if cfg!(loom) {
-            Duration::from_secs(1)
-        } else {
-            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-        };
-        system + Duration::from_millis(self.offset.load(Relaxed))
+        let (seconds, nanoseconds) = system_time();
+        Duration::new(seconds, nanoseconds) + Duration::from_millis(self.offset())
     }
 
     /// How far it has been advanced, in milliseconds.

@@ -5,13 +5,13 @@
 
 #[doc(hidden)]
 pub mod access;
+mod allocator;
 mod background;
+mod bytes;
 #[doc(hidden)]
 pub mod client;
 #[doc(hidden)]
 pub mod clock;
-#[doc(hidden)]
-pub mod cluster;
 #[doc(hidden)]
 pub mod commands;
 #[doc(hidden)]

@@ -13,7 +13,3 @@ mod php;
 mod reply;
 mod session;
 mod store;
-
-#[cfg(feature = "mimalloc")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -27,9 +27,6 @@ use std::ffi::OsString;
 use pyo3::prelude::*;
 use pyo3::types::PyFrozenSet;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Runs `kermes-server` until it stops, and gives its exit status.
 #[pyfunction]
 fn serve(py: Python<'_>, arguments: Vec<OsString>) -> u8 {

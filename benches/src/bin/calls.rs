@@ -3,9 +3,6 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() {
     let passes: usize =
         std::env::args().nth(1).and_then(|word| word.parse().ok()).expect("a number of passes");

@@ -7,9 +7,6 @@ use std::sync::Barrier;
 use std::thread;
 use std::time::Instant;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const ROUNDS: usize = 15;
 const READS: usize = 1 << 20;
 

@@ -43,19 +43,25 @@ pub struct Span {
 #[derive(Clone, Copy)]
 pub struct Keys {
     pub spans: [Option<Span>; 2],
-    /// The only key is the first argument.
-    pub is_first: bool,
+    /// With fewer words than this, the first argument is the only key.
+    only_first_until: usize,
 }
 
 impl Keys {
-    pub const NONE: Self = Self { spans: [None; 2], is_first: false };
+    pub const NONE: Self = Self { spans: [None; 2], only_first_until: 0 };
     pub const FIRST: Self = Self::at(1);
     /// Every argument.
     pub const ALL: Self = Self::range(1, -1, 1);
 
     const fn new(find: Find) -> Self {
-        let is_first = matches!(find, Find::Range { first: 1, last: 1, .. });
-        Self { spans: [Some(Span { find, access: 0 }), None], is_first }
+        let only_first_until = match find {
+            Find::Range { first: 1, last: 1, .. } => usize::MAX,
+            Find::Range { first: 1, last: last @ ..=-1, step } => {
+                step as usize + last.unsigned_abs() as usize + 1
+            }
+            _ => 0,
+        };
+        Self { spans: [Some(Span { find, access: 0 }), None], only_first_until }
     }
 
     pub const fn at(position: u8) -> Self {
@@ -79,13 +85,21 @@ impl Keys {
         if let Some(span) = &mut self.spans[0] {
             span.access = access;
         }
-        self.is_first &= access & NOT_KEY == 0;
+        if access & NOT_KEY != 0 {
+            self.only_first_until = 0;
+        }
         self
     }
 
     #[must_use]
     pub const fn and(self, second: Self) -> Self {
-        Self { spans: [self.spans[0], second.spans[0]], is_first: false }
+        Self { spans: [self.spans[0], second.spans[0]], only_first_until: 0 }
+    }
+
+    /// The first argument, if it is plain to see that there is no other key. That is so for nearly every call.
+    #[inline(always)]
+    pub fn only<'a>(&self, arguments: &[&'a [u8]]) -> Option<&'a [u8]> {
+        arguments.get(1).copied().filter(|_| arguments.len() < self.only_first_until)
     }
 
     /// Whether a number of keys is not a positive one, or is more than there are.

@@ -39,7 +39,6 @@ pub(crate) mod prelude {
 mod acl;
 mod array;
 mod bitmap;
-mod cluster;
 mod connection;
 mod database;
 mod dump;
@@ -94,5 +93,5 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, persistence::COMMANDS),
     (Group::Server, acl::COMMANDS),
     (Group::Generic, replication::COMMANDS),
-    (Group::Cluster, cluster::COMMANDS),
+    (Group::Cluster, replication::CLUSTER_COMMANDS),
 ];

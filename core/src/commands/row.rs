@@ -178,11 +178,8 @@ impl Command {
 
     #[inline(always)]
     pub fn takes(&self, arguments: usize) -> bool {
-        if self.arity < 0 {
-            arguments >= self.arity.unsigned_abs() as usize
-        } else {
-            arguments == self.arity as usize
-        }
+        arguments == self.arity as usize
+            || (self.arity < 0 && (arguments as i64 + i64::from(self.arity)) >= 0)
     }
 
     /// The keys among `arguments`. Where those are malformed there may be none: the handler fails before it uses any.

@@ -2,23 +2,22 @@
 
 use std::sync::LazyLock;
 
-use super::{Command, FAMILIES};
+use super::{BRIEF, Command, FAMILIES, FAST};
 use crate::{Error, Result};
 
 const SLOTS: usize = 2048;
 
-/// A name's length and its first and last four bytes, in one letter case. It tells apart all names of up to eight letters.
+/// A name's length and its two ends, in one letter case. It tells apart all names of up to 16 letters.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Sketch {
-    ends: u64,
-    length: u32,
+    ends: (u64, u64),
+    length: usize,
 }
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
+    /// Only for a command that needs no second look: no other name has this sketch, and it has no subcommands.
     sketch: Sketch,
-    /// Whether only the command's name, in any letter case, has this sketch.
-    is_exact: bool,
     command: Option<&'static Command>,
 }
 
@@ -40,11 +39,16 @@ static COMMANDS: LazyLock<Vec<Command>> = LazyLock::new(|| {
 static BY_NAME: LazyLock<Box<[Slot; SLOTS]>> = LazyLock::new(|| {
     let mut slots: Box<[Slot; SLOTS]> =
         vec![Slot::default(); SLOTS].try_into().unwrap_or_else(|_| unreachable!());
-    for command in all() {
+    // The commonest commands get the first choice of slots.
+    let mut commands: Vec<_> = all().iter().collect();
+    commands.sort_by_key(|command| !command.is(FAST | BRIEF));
+    for command in commands {
         let (name, sketch) = (command.name.as_bytes(), Sketch::of(command.name.as_bytes()));
         let free = sketch.probe().find(|&slot| slots[slot].command.is_none()).expect("the table has room");
-        let is_exact = name.len() <= 8 && name.iter().all(u8::is_ascii_lowercase);
-        slots[free] = Slot { sketch, is_exact, command: Some(command) };
+        let is_plain =
+            name.len() <= 16 && name.iter().all(u8::is_ascii_lowercase) && !command.has_subcommands;
+        slots[free] =
+            Slot { sketch: if is_plain { sketch } else { Sketch::default() }, command: Some(command) };
     }
     slots
 });
@@ -52,20 +56,23 @@ static BY_NAME: LazyLock<Box<[Slot; SLOTS]>> = LazyLock::new(|| {
 impl Sketch {
     #[inline(always)]
     fn of(name: &[u8]) -> Self {
-        let word = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
-        let ends = match (name.first_chunk(), name.last_chunk(), name) {
-            (Some(first), Some(last), _) => word(first) | word(last) << 32,
-            (.., &[first, second, third]) => word(&[first, second, third, 0]),
-            _ => name.iter().fold(0, |ends, &byte| ends << 8 | u64::from(byte)),
+        let half = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
+        let ends = if let &[first, second, third] = name {
+            [half(&[first, second, third, 0]), 0]
+        } else if let Some((first, last)) = name.first_chunk::<8>().zip(name.last_chunk()) {
+            [u64::from_le_bytes(*first), u64::from_le_bytes(*last)]
+        } else if let Some((first, last)) = name.first_chunk::<4>().zip(name.last_chunk()) {
+            [half(first), half(last)]
+        } else {
+            [name.iter().fold(0, |ends, &byte| ends << 8 | u64::from(byte)), 0]
         };
-        Self { ends: ends | 0x2020_2020_2020_2020, length: name.len() as u32 }
+        Self { ends: ends.map(|end| end | 0x2020_2020_2020_2020).into(), length: name.len() }
     }
 
     #[inline(always)]
     fn probe(self) -> impl Iterator<Item = usize> {
-        let home =
-            (self.ends.wrapping_add(self.length.into()).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 53) as usize;
-        (home..).map(|slot| slot % SLOTS)
+        let mixed = (self.ends.0 ^ self.ends.1.rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        ((mixed >> 53) as usize..).map(|slot| slot % SLOTS)
     }
 }
 
@@ -75,13 +82,18 @@ pub fn all() -> &'static [Command] {
 }
 
 /// The row with this name, in any letter case. A subcommand's is like `object|encoding`.
-#[inline(always)]
 pub fn find(name: &[u8]) -> Option<&'static Command> {
+    let mut candidates = Sketch::of(name).probe().map_while(|slot| BY_NAME[slot].command);
+    candidates.find(|command| command.name.as_bytes().eq_ignore_ascii_case(name))
+}
+
+/// What [`resolve`] gives for most names, whatever follows them.
+#[inline(always)]
+fn find_plain(name: &[u8]) -> Option<&'static Command> {
     let (slots, sketch) = (&**BY_NAME, Sketch::of(name));
     for slot in sketch.probe().map(|slot| &slots[slot]) {
-        let command = slot.command?;
-        if slot.sketch == sketch && (slot.is_exact || command.name.as_bytes().eq_ignore_ascii_case(name)) {
-            return Some(command);
+        if slot.sketch == sketch || slot.command.is_none() {
+            return slot.command;
         }
     }
     None
@@ -90,6 +102,11 @@ pub fn find(name: &[u8]) -> Option<&'static Command> {
 /// The row that a whole command asks for, which may be a subcommand's. Its arity is not checked.
 #[inline(always)]
 pub fn resolve(arguments: &[&[u8]]) -> Result<&'static Command> {
+    arguments.first().and_then(|name| find_plain(name)).map_or_else(|| resolve_any(arguments), Ok)
+}
+
+#[inline(never)]
+fn resolve_any(arguments: &[&[u8]]) -> Result<&'static Command> {
     let command = arguments.first().and_then(|name| find(name)).filter(|command| !command.is_subcommand());
     match (command, arguments.get(1)) {
         (Some(parent), Some(name)) if parent.has_subcommands => subcommand(parent, name),

@@ -12,7 +12,7 @@ use crate::settings::Class;
 use crate::statistics::Counter;
 
 impl<'a> Context<'a> {
-    /// Planning has hashed the first key already.
+    /// The worker has hashed the first key already.
     #[inline(always)]
     fn hashed<'k>(&self, name: &'k [u8]) -> Key<'k>
     where
@@ -20,7 +20,7 @@ impl<'a> Context<'a> {
     {
         match self.first_key {
             Some(key) if std::ptr::eq(key.name, name) => key,
-            _ => self.engine.keyspace.key(name),
+            _ => self.engine.keyspace.other_key(name),
         }
     }
 
@@ -41,14 +41,9 @@ impl<'a> Context<'a> {
         !self.client.modes.contains(crate::client::Modes::NO_TOUCH)
     }
 
-    /// Opens a key of any type for writing.
-    pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        self.open_inline(name)
-    }
-
-    /// [`Self::open`], compiled into its caller so that the key stays in registers. It is for the few hottest writes.
+    /// Opens a key of any type for writing. It is compiled into its caller, so that the key stays in registers.
     #[inline(always)]
-    pub fn open_inline<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
+    pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let touches = self.touches();
         let key = self.find(self.client.database, name);
         if touches {
@@ -129,15 +124,15 @@ impl<'a> Context<'a> {
         self.view_many(names).into_iter().map(|view| view.map(string_of).transpose()).collect()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn write<'k, T: Stored>(&'k mut self, name: &'k [u8]) -> Result<Option<Write<'k, 'a, T>>> {
-        self.open_inline(name).into_write()
+        self.open(name).into_write()
     }
 
     /// A new key stays only if it is `changed` and not empty.
-    #[inline(never)]
+    #[inline(always)]
     pub fn write_or_create<'k, T: Stored>(&'k mut self, name: &'k [u8]) -> Result<Write<'k, 'a, T>> {
-        self.open_inline(name).into_write_or_create()
+        self.open(name).into_write_or_create()
     }
 
     /// A string to append to or edit in place. A new key stays only if it is `changed`.

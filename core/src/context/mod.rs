@@ -48,7 +48,8 @@ pub struct Context<'a> {
     pub locked: Locked<'a>,
     pub changes: Changes<'a>,
     pub door: &'a mut dyn Door,
-    first_key: Option<Key<'a>>,
+    /// It saves hashing the command's only key again.
+    pub(crate) first_key: Option<Key<'a>>,
     /// Whether the running command is inside `EXEC` or a script.
     nested: bool,
     scripted: bool,
@@ -88,11 +89,10 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// See [`Locked::acquire`]. `first_key` saves hashing that key again.
+    /// See [`Locked::acquire`].
     #[inline(always)]
     #[must_use]
-    pub fn acquire(&mut self, plan: Plan, first_key: Option<Key<'a>>, patience: Duration) -> bool {
-        self.first_key = first_key;
+    pub fn acquire(&mut self, plan: Plan, patience: Duration) -> bool {
         if !self.locked.try_acquire(plan) {
             // A batch's reading of the clock does not outlast a wait.
             self.changes.workspace.now = 0;
@@ -100,8 +100,27 @@ impl<'a> Context<'a> {
                 return false;
             }
         }
+        self.begin()
+    }
+
+    /// Like [`Self::acquire`], for one shard and without waiting.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_shard(&mut self, shard: usize) -> bool {
+        self.locked.try_shard(shard) && self.begin()
+    }
+
+    #[inline(always)]
+    fn begin(&mut self) -> bool {
         self.changes.features = self.engine.features();
         !self.changes.features.contains(Features::POISONED)
+    }
+
+    /// Ends a transaction that has committed, and so has nothing for dropping to do.
+    #[inline(always)]
+    pub fn finish(self) {
+        debug_assert!(self.locked.is_released());
+        std::mem::forget(self);
     }
 
     #[inline]

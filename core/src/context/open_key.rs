@@ -23,8 +23,8 @@ pub struct OpenKey<'k, 'a> {
 impl<'k, 'a> OpenKey<'k, 'a> {
     #[inline(always)]
     pub(super) fn new(place: Place<'k, 'a>, changes: &'k mut Changes<'a>) -> Self {
-        let mut key = Self { place, changes };
-        if key.place.is_timed() && key.is_due() { key.expired() } else { key }
+        let key = Self { place, changes };
+        if key.place.is_timed() && is_due(key.place.view(), key.changes) { key.expired() } else { key }
     }
 
     /// By value, because lending the key to a call would move it out of registers on the common path too.
@@ -33,12 +33,6 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     fn expired(mut self) -> Self {
         self.expire();
         self
-    }
-
-    #[inline(always)]
-    fn is_due(&mut self) -> bool {
-        let deadline = self.place.view().and_then(View::next_deadline);
-        deadline.is_some_and(|deadline| deadline < self.changes.now()) && !self.changes.replaying
     }
 
     /// Expiry is the store's doing, so the running command does not count as having changed anything.
@@ -224,10 +218,17 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     pub fn into_write_or_create<T: Stored>(mut self) -> Result<Write<'k, 'a, T>> {
         let is_new = !self.exists();
         if is_new {
-            self.place.set(Content::Object(T::default().into()), None);
+            self = self.created::<T>();
         }
         let (bytes, was_timed) = measure::<T>(self.view().expect("the key exists"))?;
         Ok(Write { key: self, bytes, was_timed, is_new, kind: PhantomData })
+    }
+
+    /// By value, as [`Self::expired`] is.
+    #[inline(never)]
+    fn created<T: Stored>(mut self) -> Self {
+        self.place.set(Content::Object(T::default().into()), None);
+        self
     }
 
     /// A string, new if need be, in the form that can be edited in place.
@@ -238,6 +239,11 @@ impl<'k, 'a> OpenKey<'k, 'a> {
         }
         self.into_write_or_create()
     }
+}
+
+#[inline(never)]
+fn is_due(view: Option<View<'_>>, changes: &mut Changes) -> bool {
+    view.and_then(View::next_deadline).is_some_and(|deadline| deadline < changes.now()) && !changes.replaying
 }
 
 #[inline]
@@ -326,7 +332,7 @@ impl<T: Stored> Deref for Write<'_, '_, T> {
 }
 
 impl<T: Stored> DerefMut for Write<'_, '_, T> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         self.key.place.object_mut().and_then(T::of_mut).expect("the type was checked")
     }

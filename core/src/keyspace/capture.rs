@@ -6,8 +6,8 @@
 //! so the walk is always at the start of one.
 #![allow(unsafe_code)]
 
-use super::reclaim::Retired;
 use super::segment::{Segment, Slot};
+use super::table::Links;
 use super::{Database, Key, Locked, SHARD_BITS, SHARDS, View};
 
 /// Receives the entries of one shard, under its lock.
@@ -35,7 +35,7 @@ pub(super) struct Capture {
     /// By the database that each table is in now.
     ahead: Vec<Option<Ahead>>,
     /// Tables that were flushed before the walk got through them, with their bytes.
-    flushed: Vec<(Ahead, Retired, usize)>,
+    flushed: Vec<(Ahead, Links, usize)>,
 }
 
 impl Capture {
@@ -53,11 +53,11 @@ impl Capture {
 
     fn keep_as(&mut self, database: Database, slot: Slot<'_>) {
         // SAFETY: the shard is locked, and the view ends here.
-        self.keeper.keep(database, unsafe { View::new(slot.entry) });
+        self.keeper.keep(database, unsafe { View::new(slot.entry()) });
     }
 
     /// Takes over a flushed table, or gives it back if the walk has no need of it.
-    pub(super) fn adopt(&mut self, database: Database, table: Retired, bytes: usize) -> Option<Retired> {
+    pub(super) fn adopt(&mut self, database: Database, table: Links, bytes: usize) -> Option<Links> {
         let Some(ahead) = self.ahead[database].take() else { return Some(table) };
         self.flushed.push((ahead, table, bytes));
         None
@@ -71,7 +71,7 @@ impl Capture {
     fn walk(&mut self, ahead: Ahead, segment: &Segment) -> Option<Ahead> {
         let (mut finished, mut passed) = (true, Vec::with_capacity(segment.len()));
         segment.visit_all(false, |slot| {
-            if !slot.captured {
+            if !slot.is_captured() {
                 finished &= !self.keeper.is_full();
                 if !finished {
                     return;
@@ -83,8 +83,8 @@ impl Capture {
         // In a segment that has to be visited again, marks tell how far the walk got.
         passed
             .into_iter()
-            .filter(|slot| slot.captured == finished)
-            .for_each(|slot| _ = segment.mark(slot, !finished));
+            .filter(|slot| slot.is_captured() == finished)
+            .for_each(|slot| _ = slot.mark_captured(!finished));
         if !finished {
             return Some(ahead);
         }

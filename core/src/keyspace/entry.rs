@@ -125,8 +125,8 @@ impl<'a> Entry<'a> {
     }
 
     #[inline(always)]
-    pub fn as_ptr(self) -> *mut Header {
-        self.0.as_ptr()
+    pub fn as_ptr(self) -> NonNull<Header> {
+        self.0
     }
 
     /// Takes the entry apart into its memory and its object.
@@ -293,14 +293,13 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn size(self) -> usize {
         let end = self.blob().unwrap_or(self.key()).as_ptr_range().end;
-        end.addr() - self.as_ptr().addr()
+        end.addr() - self.0.addr().get()
     }
 
-    /// The size that an allocator really hands out: in steps of 16 bytes, and then of four to each doubling.
+    /// The size that the allocator really hands out.
     #[inline]
     pub fn footprint(self) -> usize {
-        let size = self.size();
-        size.next_multiple_of((size.next_power_of_two() / 8).clamp(16, 64 << 10))
+        crate::allocator::rounded(self.size())
     }
 }
 

@@ -78,19 +78,22 @@ impl Locked<'_> {
     #[inline(always)]
     #[must_use]
     pub fn try_acquire(&mut self, plan: Plan) -> bool {
-        debug_assert!(self.held == 0 && !self.gate);
+        debug_assert!(self.is_released());
         !plan.gate && self.try_all(plan.shards)
+    }
+
+    /// Takes the lock of one shard, if it is free.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_shard(&mut self, shard: usize) -> bool {
+        let is_taken = self.keyspace.shards[shard].lock.try_lock();
+        self.held |= u64::from(is_taken) << shard;
+        is_taken
     }
 
     #[inline(always)]
     fn try_all(&mut self, shards: u64) -> bool {
-        for shard in members(shards) {
-            if !self.keyspace.shards[shard].lock.try_lock() {
-                return false;
-            }
-            self.held |= 1 << shard;
-        }
-        true
+        members(shards).all(|shard| self.try_shard(shard))
     }
 
     /// Takes the locks of `plan`, or none if that means waiting longer than `patience` for one.
@@ -116,6 +119,10 @@ impl Locked<'_> {
             members(plan.shards).for_each(|shard| self.reach(shard));
         }
         self.gate
+    }
+
+    pub fn is_released(&self) -> bool {
+        self.held == 0 && !self.gate
     }
 
     pub fn has_gate(&self) -> bool {

@@ -10,19 +10,18 @@
 mod capture;
 mod entry;
 mod locked;
+mod lookahead;
 mod object;
 mod place;
 mod reader;
 mod reclaim;
 mod segment;
-mod slot_index;
 mod table;
 mod text;
 mod usage;
 mod walk;
 
 use std::cell::UnsafeCell;
-use std::ptr;
 use std::sync::atomic as plain;
 use std::sync::mpsc;
 
@@ -31,12 +30,13 @@ pub use capture::Keeper;
 use crossbeam_utils::CachePadded;
 pub use entry::Content;
 pub use locked::{Locked, Plan};
+pub use lookahead::Lookahead;
 pub use object::{Buffer, Kind, Object, Stored};
 pub use place::{Place, View};
 pub use reader::{Reader, Seen, Sequences};
 use reclaim::{Batch, Reclaimer};
 pub use reclaim::{Disposal, Participant};
-use table::{Detached, Directory};
+use table::{Detached, Root};
 pub use text::{Scratch, Text};
 pub use usage::Usage;
 pub use walk::Totals;
@@ -44,8 +44,8 @@ pub use walk::Totals;
 use crate::hashing::KeyedHash;
 use crate::settings::Settings;
 use crate::sync::RawLock;
-use crate::sync::atomic::Ordering::{Acquire, Relaxed};
-use crate::sync::atomic::{AtomicPtr, AtomicU64};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::Relaxed;
 
 const SHARD_BITS: u32 = if cfg!(loom) { 1 } else { 6 };
 /// At most 64, so that a set of shards is one word.
@@ -106,14 +106,12 @@ struct ShardState {
     /// By database, as far as any has been used.
     totals: Vec<Totals>,
     garbage: Batch,
-    /// Only in a cluster.
-    slots: Option<Box<slot_index::SlotIndex>>,
 }
 
 pub struct Keyspace {
-    shards: Box<[CachePadded<Shard>; SHARDS]>,
-    /// The table of each database and shard, or null. They are apart from the shards, whose lines writers dirty.
-    roots: Box<[[AtomicPtr<Directory>; SHARDS]]>,
+    shards: [CachePadded<Shard>; SHARDS],
+    /// The table of each database and shard. They are apart from the shards, whose lines writers dirty.
+    roots: Box<[[Root; SHARDS]]>,
     /// Only its holder may wait for a shard's lock while it has another.
     gate: CachePadded<RawLock>,
     hasher: KeyedHash,
@@ -131,18 +129,13 @@ impl Keyspace {
             state: UnsafeCell::default(),
         };
         Self {
-            shards: Box::new(std::array::from_fn(|index| CachePadded::new(shard(index)))),
-            roots: (0..databases).map(|_| std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut()))).collect(),
+            shards: std::array::from_fn(|index| CachePadded::new(shard(index))),
+            roots: (0..databases).map(|_| std::array::from_fn(|_| Root::new())).collect(),
             gate: CachePadded::new(RawLock::new()),
             hasher: KeyedHash::random(),
             reclaimer: Reclaimer::new(disposer),
             usage: Usage::default(),
         }
-    }
-
-    /// Keeps track of the keys in each slot of a cluster. There are none yet.
-    pub fn index_slots(&mut self) {
-        self.shards.iter_mut().for_each(|shard| shard.state.get_mut().slots = Some(Box::default()));
     }
 
     pub fn databases(&self) -> usize {
@@ -154,6 +147,16 @@ impl Keyspace {
         Key { name, hash: self.hasher.hash(name) }
     }
 
+    /// [`Self::key`], where a call is better than a copy of the hash function.
+    #[inline(always)]
+    pub fn other_key<'a>(&self, name: &'a [u8]) -> Key<'a> {
+        #[inline(never)]
+        fn hash(hasher: &KeyedHash, name: &[u8]) -> u64 {
+            hasher.hash(name)
+        }
+        Key { name, hash: hash(&self.hasher, name) }
+    }
+
     /// A place for one more thread among the readers.
     pub fn register(&self) -> Participant {
         self.reclaimer.register()
@@ -161,7 +164,7 @@ impl Keyspace {
 
     /// The bytes of all keys, values and tables, and those of garbage that waits for readers to move on.
     pub fn memory(&self) -> (usize, usize) {
-        let fixed = size_of_val(&*self.shards) + size_of_val(&*self.roots);
+        let fixed = size_of_val(&self.shards) + size_of_val(&*self.roots);
         let live: usize = self.shards.iter().map(|shard| shard.bytes.load(Relaxed)).sum();
         (fixed + live, self.reclaimer.waiting_bytes())
     }
@@ -188,23 +191,13 @@ impl Keyspace {
     pub fn sequence(&self, shard: usize) -> u64 {
         self.shards[shard].sequence.load(Relaxed)
     }
-
-    /// # Safety
-    /// For as long as the result is used, the caller is pinned, or has the shard's lock and leaves the root alone.
-    #[inline(always)]
-    unsafe fn directory(&self, database: Database, shard: usize) -> Option<&Directory> {
-        // SAFETY: a directory is retired only after it has left its root. Acquire pairs with the release that put it there.
-        unsafe { self.roots[database][shard].load(Acquire).as_ref() }
-    }
 }
 
 impl Drop for Keyspace {
     fn drop(&mut self) {
-        for directory in
-            self.roots.iter().flatten().map(|root| root.load(Relaxed)).filter(|root| !root.is_null())
-        {
+        for root in self.roots.iter().flatten() {
             // SAFETY: roots own their tables, and nobody has the keyspace any more.
-            drop(unsafe { Detached::new(Box::from_raw(directory)) });
+            drop(unsafe { root.replace(None).map(|links| Detached::new(links)) });
         }
     }
 }

@@ -4,12 +4,11 @@
 #![allow(unsafe_code)]
 
 use super::entry::{Content, Entry};
-use super::reclaim::Retired;
 use super::segment::{Segment, Slot};
-use super::table::Directory;
+use super::table::{Directory, Links, Root};
 use super::{Buffer, Database, Key, Kind, Locked, Object, Stored, Text, Totals};
 use crate::clock::Timestamp;
-use crate::sync::atomic::Ordering::{Relaxed, Release};
+use crate::sync::atomic::Ordering::Relaxed;
 
 /// A key and its value, for the holder of the lock to read.
 #[derive(Clone, Copy)]
@@ -92,13 +91,23 @@ pub struct Place<'p, 'a> {
     slot: Option<Slot<'p>>,
 }
 
+/// The one search that all commands call. What goes in and out fits in registers.
+///
+/// # Safety
+/// As for [`Root::directory`].
+#[inline(never)]
+unsafe fn find<'a>(root: &'a Root, name: &[u8], hash: u64) -> Option<Slot<'a>> {
+    // SAFETY: passed on to the caller.
+    unsafe { root.directory() }?.segment(hash).find(Key { name, hash })
+}
+
 impl<'a> Locked<'a> {
     #[inline(always)]
     pub fn place<'p>(&'p mut self, database: Database, key: Key<'p>) -> Place<'p, 'a> {
         self.reach(key.shard());
-        let mut place = Place { locked: self, database, key, slot: None };
-        place.find();
-        place
+        // SAFETY: the lock is held during `'p`, and the place replaces the slot whenever it changes the root.
+        let slot = unsafe { find(&self.keyspace.roots[database][key.shard()], key.name, key.hash) };
+        Place { locked: self, database, key, slot }
     }
 
     /// Looks at a key in a shard that is held already. Any number of keys can be looked at together.
@@ -106,14 +115,14 @@ impl<'a> Locked<'a> {
     pub fn view(&self, database: Database, key: Key<'_>) -> Option<View<'_>> {
         let slot = self.table(database, key.shard())?.segment(key.hash).find(key)?;
         // SAFETY: `table` checked the lock, and changes need `&mut self`.
-        Some(unsafe { View::new(slot.entry) })
+        Some(unsafe { View::new(slot.entry()) })
     }
 
     #[inline]
-    pub(super) fn table(&self, database: Database, shard: usize) -> Option<&Directory> {
+    pub(super) fn table(&self, database: Database, shard: usize) -> Option<Directory<'_>> {
         assert!(self.holds(shard));
         // SAFETY: we hold the lock, and changes need `&mut self`.
-        unsafe { self.keyspace.directory(database, shard) }
+        unsafe { self.keyspace.roots[database][shard].directory() }
     }
 
     /// Adds to the totals of a held shard.
@@ -161,13 +170,8 @@ impl<'p> Place<'p, '_> {
     #[inline(always)]
     fn segment(&self) -> Option<&'p Segment> {
         // SAFETY: the lock is held during `'p`, and only `resize` changes the root.
-        unsafe { self.locked.keyspace.directory(self.database, self.key.shard()) }
+        unsafe { self.locked.keyspace.roots[self.database][self.key.shard()].directory() }
             .map(|table| table.segment(self.key.hash))
-    }
-
-    #[inline(always)]
-    fn find(&mut self) {
-        self.slot = self.segment().and_then(|segment| segment.find(self.key));
     }
 
     #[inline(always)]
@@ -183,32 +187,32 @@ impl<'p> Place<'p, '_> {
     #[inline(always)]
     pub fn view(&self) -> Option<View<'_>> {
         // SAFETY: the lock is held, and changes need `&mut self`.
-        self.slot.map(|slot| unsafe { View::new(slot.entry) })
+        self.slot.map(|slot| unsafe { View::new(slot.entry()) })
     }
 
     #[inline(always)]
     pub fn into_view(self) -> Option<View<'p>> {
         // SAFETY: the locks stay borrowed during `'p`, and the place is gone.
-        self.slot.map(|slot| unsafe { View::new(slot.entry) })
+        self.slot.map(|slot| unsafe { View::new(slot.entry()) })
     }
 
     /// Whether the key or its elements may have a deadline.
     #[inline(always)]
     pub fn is_timed(&self) -> bool {
-        self.slot.is_some_and(|slot| slot.timed)
+        self.slot.is_some_and(Slot::is_timed)
     }
 
     /// Records a use of the key.
     #[inline(always)]
     pub fn touch(&self, writing: bool) {
         if let Some(slot) = self.slot {
-            self.locked.keyspace.usage.touch(slot.entry.stamp(), writing);
+            self.locked.keyspace.usage.touch(slot.entry().stamp(), writing);
         }
     }
 
     pub fn set_stamp(&mut self, stamp: u32) {
         if let Some(slot) = self.slot {
-            slot.entry.stamp().store(stamp, Relaxed);
+            slot.entry().stamp().store(stamp, Relaxed);
         }
     }
 
@@ -229,18 +233,18 @@ impl<'p> Place<'p, '_> {
 
     #[cold]
     fn capture(&mut self) {
-        if let Some((slot, segment)) = self.slot.filter(|slot| !slot.captured).zip(self.segment())
+        if let Some(slot) = self.slot.filter(|slot| !slot.is_captured())
             && let Some(capture) = &mut self.locked.state(self.key.shard()).capture
         {
             capture.keep(self.database, slot);
-            self.slot = Some(segment.mark(slot, true));
+            self.slot = Some(slot.mark_captured(true));
         }
     }
 
     /// The object, to be changed. Follow up with [`Self::object_changed`].
     #[inline(always)]
     pub fn object_mut(&mut self) -> Option<&mut Object> {
-        let mut object = self.slot?.entry.object()?;
+        let mut object = self.slot?.entry().object()?;
         self.open();
         // SAFETY: only the holder of the lock touches an object, and the result borrows `self` mutably.
         Some(unsafe { object.as_mut() })
@@ -276,8 +280,8 @@ impl<'p> Place<'p, '_> {
         if let Some(deadline) = deadline
             && let Some((slot, segment)) = self.slot.zip(self.segment())
         {
-            if !slot.timed {
-                self.slot = Some(segment.store(slot, slot.entry, true));
+            if !slot.is_timed() {
+                self.slot = Some(slot.mark_timed(true));
             }
             if deadline < segment.earliest() {
                 segment.set_earliest(deadline);
@@ -299,8 +303,8 @@ impl<'p> Place<'p, '_> {
     pub fn set(&mut self, content: Content<'_>, deadline: Option<Timestamp>) {
         self.open();
         if let Some(slot) = self.slot {
-            let old = slot.entry.deadline();
-            if slot.entry.try_overwrite(&content, deadline) {
+            let old = slot.entry().deadline();
+            if slot.entry().try_overwrite(&content, deadline) {
                 return self.deadline_changed(old, deadline);
             }
         }
@@ -311,34 +315,23 @@ impl<'p> Place<'p, '_> {
         let stamp = self.view().map_or_else(|| self.locked.keyspace.usage.fresh(), View::stamp);
         let entry = Entry::new(self.key.name, content, deadline, stamp);
         if let Some(old) = self.slot {
-            if let Some(object) = self.retire(old.entry) {
+            if let Some(object) = self.retire(old.entry()) {
                 self.locked.keyspace.reclaimer.dispose(object);
             }
-        } else {
-            self.index(false);
-            if self.segment().is_none_or(Segment::is_full) {
-                self.resize();
-            }
+        } else if self.segment().is_none_or(Segment::is_full) {
+            self.resize();
         }
         self.link(entry);
-    }
-
-    /// Tells the index of slots, if there is one, that the key comes or goes.
-    #[inline(always)]
-    fn index(&mut self, is_removed: bool) {
-        if let Some(index) = &mut self.locked.state(self.key.shard()).slots {
-            let growth = index.note(self.key, is_removed);
-            self.count(0, 0, growth);
-        }
     }
 
     /// Puts a new entry in the key's slot, or in a new one.
     #[inline(always)]
     fn link(&mut self, entry: Entry<'p>) {
-        let segment = self.segment().expect("the table was made");
-        self.slot = Some(match self.slot {
-            Some(slot) => segment.store(slot, entry, false),
-            None => segment.insert(self.key.hash, entry, false, self.is_ahead_of_capture()),
+        self.slot = Some(if let Some(slot) = self.slot {
+            slot.refill(entry)
+        } else {
+            let segment = self.segment().expect("the table was made");
+            segment.insert(self.key.hash, entry, false, self.is_ahead_of_capture())
         });
         // SAFETY: the lock is held, and the view ends here.
         let view = unsafe { View::new(entry) };
@@ -370,7 +363,7 @@ impl<'p> Place<'p, '_> {
     }
 
     pub fn set_deadline(&mut self, deadline: Option<Timestamp>) {
-        let Some(Slot { entry, .. }) = self.slot else { return };
+        let Some(entry) = self.slot.map(Slot::entry) else { return };
         self.open();
         let old = entry.deadline();
         if entry.try_set_deadline(deadline) {
@@ -391,9 +384,8 @@ impl<'p> Place<'p, '_> {
         let (slot, segment) = self.slot.zip(self.segment())?;
         self.open();
         self.slot = None;
-        self.index(true);
         segment.remove(self.key.hash, slot);
-        let object = self.retire(slot.entry);
+        let object = self.retire(slot.entry());
         if segment.is_sparse() {
             self.resize();
         }
@@ -416,16 +408,14 @@ impl<'p> Place<'p, '_> {
         let (directory, growth) = if let Some(table) = self.locked.table(self.database, shard) {
             table.resized(self.key.hash, &keyspace.hasher)
         } else {
-            let directory = Directory::new();
-            let bytes = directory.segment(0).bytes() as isize;
+            let directory = Links::new();
+            let bytes = directory.directory().segment(0).bytes() as isize;
             (directory, bytes)
         };
         self.count(0, 0, growth);
-        // Release pairs with the acquire in `Keyspace::directory`.
-        let old = keyspace.roots[self.database][shard].swap(Box::into_raw(Box::new(directory)), Release);
-        if !old.is_null() {
-            // SAFETY: it has just left its root.
-            self.locked.state(shard).garbage.add_directory(unsafe { Retired::new(old) }, old_bytes);
+        // SAFETY: we hold the lock, and garbage waits for the readers.
+        if let Some(old) = unsafe { keyspace.roots[self.database][shard].replace(Some(directory)) } {
+            self.locked.state(shard).garbage.add_directory(old, old_bytes);
         }
     }
 }

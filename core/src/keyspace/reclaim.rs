@@ -12,7 +12,7 @@ use crossbeam_epoch::{Collector, Guard, LocalHandle};
 
 use super::entry::Unlinked;
 use super::object::Object;
-use super::table::{Detached, Directory};
+use super::table::{Detached, Links};
 
 const BATCH_ENTRIES: usize = if cfg!(loom) { 1 } else { 64 };
 const BATCH_BYTES: usize = 32 << 10;
@@ -102,38 +102,12 @@ impl Participant {
     }
 }
 
-/// A shard's garbage that has not gone to the collector yet.
+/// A shard's garbage that has not gone to the collector yet. It is dropped by the collector, or with its keyspace.
 #[derive(Default)]
 pub struct Batch {
     entries: Vec<Unlinked>,
-    directories: Vec<Retired>,
+    directories: Vec<Links>,
     bytes: usize,
-}
-
-/// A directory that readers may still be following, which a `Box` would claim to have alone.
-pub struct Retired(*mut Directory);
-
-// SAFETY: a directory is `Send`, and this is its owner.
-unsafe impl Send for Retired {}
-
-impl Retired {
-    /// # Safety
-    /// `directory` came from `Box::into_raw` and has left its root.
-    pub unsafe fn new(directory: *mut Directory) -> Self {
-        Self(directory)
-    }
-
-    pub fn directory(&self) -> &Directory {
-        // SAFETY: this is its owner, and readers only read.
-        unsafe { &*self.0 }
-    }
-
-    /// # Safety
-    /// No reader has the directory.
-    unsafe fn into_box(self) -> Box<Directory> {
-        // SAFETY: by the contracts of `new` and of this function.
-        unsafe { Box::from_raw(self.0) }
-    }
 }
 
 impl Batch {
@@ -143,7 +117,7 @@ impl Batch {
         self.bytes += bytes;
     }
 
-    pub fn add_directory(&mut self, directory: Retired, bytes: usize) {
+    pub fn add_directory(&mut self, directory: Links, bytes: usize) {
         self.directories.push(directory);
         self.bytes += bytes;
     }
@@ -155,13 +129,6 @@ impl Batch {
 
     pub fn bytes(&self) -> usize {
         self.bytes
-    }
-}
-
-impl Drop for Batch {
-    fn drop(&mut self) {
-        // SAFETY: a batch is dropped by the collector, or with its keyspace.
-        self.directories.drain(..).for_each(|directory| drop(unsafe { directory.into_box() }));
     }
 }
 
@@ -223,12 +190,12 @@ impl Reclaimer {
     }
 
     /// Retires a whole table with its entries.
-    pub fn retire_table(&self, participant: &Participant, directory: Retired, bytes: usize) {
+    pub fn retire_table(&self, participant: &Participant, directory: Links, bytes: usize) {
         let (waiting, disposer) = (self.count(bytes), self.disposer.clone());
         participant.0.pin().defer(move || {
             let keys = directory.directory().segments().map(super::segment::Segment::len).sum();
             // SAFETY: the collector runs this when no reader is left, and the table's entries went with it.
-            let garbage = (unsafe { Detached::new(directory.into_box()) }, waiting);
+            let garbage = (unsafe { Detached::new(directory) }, waiting);
             // A flush retires the tables of all shards at once.
             if bytes * super::SHARDS >= HUGE_BYTES {
                 disposer.send(garbage, keys);

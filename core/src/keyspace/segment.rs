@@ -11,8 +11,9 @@ use std::sync::atomic as plain;
 use triomphe::Arc;
 
 use super::entry::{Entry, Header};
-use super::text::same_bytes;
 use super::{Key, SHARD_BITS};
+use crate::allocator;
+use crate::bytes::same_bytes;
 use crate::clock::Timestamp;
 use crate::prefetch::prefetch;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -27,6 +28,10 @@ const PASSED_MAX: u64 = 0xff << 56;
 const TIMED: usize = 1;
 /// Set in the pointer to an entry that the capture under way has to pass over.
 const CAPTURED: usize = 2;
+/// With fewer entries than this, a segment's memory hardly matters.
+const SMALL: usize = 1024;
+/// The reference count and the alignment each take the room of a bucket.
+const OVERHEAD: usize = 2;
 
 #[repr(align(64))]
 struct Bucket {
@@ -34,15 +39,82 @@ struct Bucket {
     entries: [AtomicPtr<Header>; SLOTS],
 }
 
-/// Where in its segment an entry is.
+impl Bucket {
+    /// The first slot among what [`matches`] found, unless a writer has just emptied it.
+    #[inline(always)]
+    fn first_of(&self, candidates: u64) -> Option<Slot<'_>> {
+        Slot::load(self.entries.get(candidates.trailing_zeros() as usize / 8)?)
+    }
+}
+
+/// A slot that holds an entry. It is two words, so that it stays in registers.
 #[derive(Clone, Copy)]
 pub struct Slot<'a> {
-    bucket: usize,
-    index: usize,
-    pub entry: Entry<'a>,
+    cell: &'a AtomicPtr<Header>,
+    /// With its marks.
+    pointer: NonNull<Header>,
+}
+
+impl<'a> Slot<'a> {
+    #[inline(always)]
+    fn load(cell: &'a AtomicPtr<Header>) -> Option<Self> {
+        // Acquire pairs with the release in `store`, and makes the entry's plain bytes visible.
+        Some(Self { cell, pointer: NonNull::new(cell.load(Acquire))? })
+    }
+
+    #[inline(always)]
+    fn store(cell: &'a AtomicPtr<Header>, entry: Entry<'a>, timed: bool, captured: bool) -> Self {
+        let marks = (usize::from(timed) * TIMED) | (usize::from(captured) * CAPTURED);
+        let pointer = entry.as_ptr().map_addr(|address| address | marks);
+        // Release pairs with the acquire in `load`.
+        cell.store(pointer.as_ptr(), Release);
+        Self { cell, pointer }
+    }
+
+    #[inline(always)]
+    pub fn entry(self) -> Entry<'a> {
+        let header = self.pointer.as_ptr().map_addr(|address| address & !(TIMED | CAPTURED));
+        // SAFETY: an entry is retired only after it has left its slot, and whoever has a segment is pinned or has the lock.
+        unsafe { Entry::from_ptr(NonNull::new_unchecked(header)) }
+    }
+
+    #[inline(always)]
+    fn has_key(self, name: &[u8]) -> bool {
+        same_bytes(self.entry().key(), name)
+    }
+
+    /// A small entry may lie across two cache lines.
+    #[inline(always)]
+    fn prefetch(self) {
+        prefetch(self.pointer.as_ptr());
+        prefetch(self.pointer.as_ptr().wrapping_byte_add(39));
+    }
+
     /// Whether the entry may have something that expires.
-    pub timed: bool,
-    pub captured: bool,
+    #[inline(always)]
+    pub fn is_timed(self) -> bool {
+        self.pointer.addr().get() & TIMED != 0
+    }
+
+    #[inline(always)]
+    pub fn is_captured(self) -> bool {
+        self.pointer.addr().get() & CAPTURED != 0
+    }
+
+    /// Points it at another entry for the same key.
+    #[inline]
+    pub fn refill(self, entry: Entry<'a>) -> Self {
+        Self::store(self.cell, entry, false, self.is_captured())
+    }
+
+    #[inline]
+    pub fn mark_timed(self, timed: bool) -> Self {
+        Self::store(self.cell, self.entry(), timed, self.is_captured())
+    }
+
+    pub fn mark_captured(self, captured: bool) -> Self {
+        Self::store(self.cell, self.entry(), self.is_timed(), captured)
+    }
 }
 
 /// What only the writer uses.
@@ -54,6 +126,7 @@ struct Tally {
 
 /// Clones share the buckets. Entries are owned by the table, and outlive any reference to their segment.
 #[derive(Clone)]
+#[repr(align(32))]
 pub struct Segment {
     buckets: Arc<[Bucket]>,
     /// How many leading bits all hashes here have in common.
@@ -68,10 +141,10 @@ fn matches(tags: u64, tag: u8) -> u64 {
     difference.wrapping_sub(EACH_TAG) & !difference & (EACH_TAG << 7)
 }
 
-/// Twice the entries that a bucket holds on average, at most. Where memory hardly matters, few leave their homes.
+/// Twice the entries that a bucket holds on average, at most. In a small segment, few leave their homes.
 #[inline]
 fn fullest_halves(len: usize) -> usize {
-    if len < 1024 { 7 } else { 11 }
+    if len < SMALL { 7 } else { 11 }
 }
 
 /// Zero marks a free slot.
@@ -87,12 +160,17 @@ pub fn scale(fraction: u64, count: usize) -> usize {
 }
 
 impl Segment {
-    /// A segment with room for half as many again as `len` entries.
+    /// A segment with room for more than `len` entries: half as many again, or for a large one a fifth.
     pub fn for_len(len: usize, prefix_bits: u32) -> Self {
         debug_assert!(prefix_bits >= SHARD_BITS);
+        let room = len + if len < SMALL { len / 2 } else { len / 5 };
+        let least = (room * 2).div_ceil(fullest_halves(len)).max(1);
+        // It may as well fill the block that it gets.
+        let count =
+            allocator::rounded((least + OVERHEAD) * size_of::<Bucket>()) / size_of::<Bucket>() - OVERHEAD;
         let bucket =
             |_| Bucket { tags: 0.into(), entries: std::array::from_fn(|_| AtomicPtr::new(ptr::null_mut())) };
-        let buckets = (0..(len * 3).div_ceil(fullest_halves(len)).max(1)).map(bucket).collect();
+        let buckets = (0..count).map(bucket).collect();
         Self {
             buckets,
             prefix_bits,
@@ -116,7 +194,7 @@ impl Segment {
     }
 
     pub fn bytes(&self) -> usize {
-        (self.buckets.len() + 2) * size_of::<Bucket>()
+        (self.buckets.len() + OVERHEAD) * size_of::<Bucket>()
     }
 
     pub fn earliest(&self) -> Timestamp {
@@ -138,129 +216,89 @@ impl Segment {
     }
 
     #[inline(always)]
-    fn slot(&self, bucket: usize, index: usize) -> Option<Slot<'_>> {
-        // Acquire pairs with the release in `store`, and makes the entry's plain bytes visible.
-        let pointer = self.buckets.get(bucket)?.entries.get(index)?.load(Acquire);
-        let header = NonNull::new(pointer.map_addr(|address| address & !(TIMED | CAPTURED)))?;
-        // SAFETY: an entry is retired only after it has left its slot, and whoever has `&self` is pinned or has the lock.
-        let entry = unsafe { Entry::from_ptr(header) };
-        Some(Slot {
-            bucket,
-            index,
-            entry,
-            timed: pointer.addr() & TIMED != 0,
-            captured: pointer.addr() & CAPTURED != 0,
-        })
+    fn home_bucket(&self, hash: u64) -> &Bucket {
+        // SAFETY: `scale` returns less than the length, which is never zero.
+        unsafe { self.buckets.get_unchecked(self.home(hash)) }
     }
 
     /// Against a writer it may miss the key, but it always ends.
     #[inline(always)]
     pub fn find(&self, key: Key<'_>) -> Option<Slot<'_>> {
         // Nearly every search ends at the first match in the home bucket, or finds none and nothing passed.
-        let home = self.home(key.hash);
-        let tags = self.buckets.get(home)?.tags.load(Relaxed);
-        let candidates = matches(tags, tag(key.hash));
-        if candidates == 0 && tags < PASSED_ONE {
-            return None;
+        let home = self.home_bucket(key.hash);
+        let tags = home.tags.load(Relaxed);
+        match matches(tags, tag(key.hash)) {
+            0 if tags < PASSED_ONE => return None,
+            0 => {}
+            candidates => {
+                if let found @ Some(_) = home.first_of(candidates).filter(|slot| slot.has_key(key.name)) {
+                    return found;
+                }
+            }
         }
-        self.candidate(home, candidates, key).or_else(|| {
-            let place = self.search(key.name, key.hash)?;
-            self.slot(place / SLOTS, place % SLOTS)
-        })
+        self.search(key.name, key.hash)
     }
 
-    /// The first of a bucket's `candidates`, if it is the key.
-    #[inline(always)]
-    fn candidate(&self, bucket: usize, candidates: u64, key: Key<'_>) -> Option<Slot<'_>> {
-        let slot = self.slot(bucket, candidates.trailing_zeros() as usize / 8)?;
-        same_bytes(slot.entry.key(), key.name).then_some(slot)
-    }
-
-    /// The number of the key's slot, counted through all buckets. A `Key` would be passed in memory.
+    /// A `Key` would be passed in memory.
     #[cold]
     #[inline(never)]
-    fn search(&self, name: &[u8], hash: u64) -> Option<usize> {
-        let key = Key { name, hash };
-        let mut bucket = self.home(key.hash);
+    fn search(&self, name: &[u8], hash: u64) -> Option<Slot<'_>> {
+        let mut place = self.home(hash);
         for _ in 0..self.buckets.len() {
-            let tags = self.buckets[bucket].tags.load(Relaxed);
-            let mut candidates = matches(tags, tag(key.hash));
+            let bucket = &self.buckets[place];
+            let tags = bucket.tags.load(Relaxed);
+            let mut candidates = matches(tags, tag(hash));
             while candidates != 0 {
-                if let Some(slot) = self.candidate(bucket, candidates, key) {
-                    return Some(bucket * SLOTS + slot.index);
+                if let found @ Some(_) = bucket.first_of(candidates).filter(|slot| slot.has_key(name)) {
+                    return found;
                 }
                 candidates &= candidates - 1;
             }
             if tags < PASSED_ONE {
                 break;
             }
-            bucket = self.after(bucket);
+            place = self.after(place);
         }
         None
     }
 
     /// Starts fetching the home bucket of `hash`.
     #[inline(always)]
-    pub fn prefetch(&self, hash: u64) {
-        prefetch(self.buckets[..].as_ptr().wrapping_add(self.home(hash)));
-    }
-
-    /// The entry that a search for `hash` would look at first, found without touching any.
-    #[inline(always)]
-    pub fn guess(&self, hash: u64) -> Option<Entry<'_>> {
-        let mut bucket = self.home(hash);
-        loop {
-            let tags = self.buckets.get(bucket)?.tags.load(Relaxed);
-            match matches(tags, tag(hash)) {
-                0 if tags < PASSED_ONE => return None,
-                0 => bucket += 1,
-                candidates => {
-                    return Some(self.slot(bucket, candidates.trailing_zeros() as usize / 8)?.entry);
-                }
-            }
-        }
-    }
-
-    /// Points a slot at an entry.
-    #[inline]
-    pub fn store<'a>(&self, slot: Slot<'_>, entry: Entry<'a>, timed: bool) -> Slot<'a> {
-        let marks = (usize::from(timed) * TIMED) | (usize::from(slot.captured) * CAPTURED);
-        let pointer = entry.as_ptr().map_addr(|address| address | marks);
-        // Release pairs with the acquire in `slot`.
-        self.buckets[slot.bucket].entries[slot.index].store(pointer, Release);
-        Slot { bucket: slot.bucket, index: slot.index, entry, timed, captured: slot.captured }
-    }
-
-    pub fn mark<'a>(&self, slot: Slot<'a>, captured: bool) -> Slot<'a> {
-        self.store(Slot { captured, ..slot }, slot.entry, slot.timed)
+    pub fn approach(&self, hash: u64) -> Approach<'_> {
+        let bucket = self.home_bucket(hash);
+        prefetch(bucket);
+        Approach { segment: self, bucket, hash }
     }
 
     /// Adds an entry whose key is not here. The segment is not full.
     #[inline]
-    pub fn insert<'a>(&self, hash: u64, entry: Entry<'a>, timed: bool, captured: bool) -> Slot<'a> {
+    pub fn insert<'a>(&'a self, hash: u64, entry: Entry<'a>, timed: bool, captured: bool) -> Slot<'a> {
         self.tally.len.store(self.len() + 1, Relaxed);
-        let mut bucket = self.home(hash);
+        let mut place = self.home(hash);
         loop {
-            let word = &self.buckets[bucket].tags;
+            let Bucket { tags: word, entries } = &self.buckets[place];
             let tags = word.load(Relaxed);
             let index = matches(tags, 0).trailing_zeros() as usize / 8;
-            if index < SLOTS {
+            if let Some(cell) = entries.get(index) {
                 word.store(tags | u64::from(tag(hash)) << (index * 8), Relaxed);
-                return self.store(Slot { bucket, index, entry, timed, captured }, entry, timed);
+                return Slot::store(cell, entry, timed, captured);
             }
             word.store(tags.checked_add(PASSED_ONE).unwrap_or(tags), Relaxed);
-            bucket = self.after(bucket);
+            place = self.after(place);
         }
     }
 
     #[inline]
     pub fn remove(&self, hash: u64, slot: Slot<'_>) {
         self.tally.len.store(self.len() - 1, Relaxed);
-        let Bucket { tags, entries } = &self.buckets[slot.bucket];
-        tags.store(tags.load(Relaxed) & !(0xff << (slot.index * 8)), Relaxed);
-        entries[slot.index].store(ptr::null_mut(), Relaxed);
+        let place =
+            (ptr::from_ref(slot.cell).addr() - self.buckets[..].as_ptr().addr()) / size_of::<Bucket>();
+        let Bucket { tags, entries } = &self.buckets[place];
+        let index = entries.element_offset(slot.cell).expect("the slot is in its bucket");
+        tags.store(tags.load(Relaxed) & !(0xff << (index * 8)), Relaxed);
+        slot.cell.store(ptr::null_mut(), Relaxed);
         let mut passed = self.home(hash);
-        while passed != slot.bucket {
+        while passed != place {
             let word = &self.buckets[passed].tags;
             let tags = word.load(Relaxed);
             word.store(if tags >= PASSED_MAX { tags } else { tags - PASSED_ONE }, Relaxed);
@@ -269,7 +307,7 @@ impl Segment {
     }
 
     fn slots_of(&self, bucket: usize) -> impl Iterator<Item = Slot<'_>> {
-        (0..SLOTS).filter_map(move |index| self.slot(bucket, index))
+        self.buckets.get(bucket).into_iter().flat_map(|bucket| bucket.entries.iter().filter_map(Slot::load))
     }
 
     /// Every entry, starting at the home of `hash` and wrapping around. No entry's memory is touched.
@@ -281,13 +319,11 @@ impl Segment {
     /// Visits at least the entries whose hashes are from `first` to `last`, each once, fetching them ahead.
     pub fn visit<'a>(&'a self, first: u64, last: u64, only_timed: bool, mut visit: impl FnMut(Slot<'a>)) {
         const AHEAD: usize = 3;
-        let wanted = |slot: &Slot<'_>| slot.timed || !only_timed;
+        let wanted = |slot: &Slot<'_>| slot.is_timed() || !only_timed;
         let mut bucket = self.home(first);
         let homes = self.home(last) - bucket + 1;
         for visited in 1..=self.buckets.len() {
-            self.slots_of(bucket + AHEAD)
-                .filter(wanted)
-                .for_each(|slot| prefetch_header(slot.entry.as_ptr()));
+            self.slots_of(bucket + AHEAD).filter(wanted).for_each(Slot::prefetch);
             self.slots_of(bucket).filter(wanted).for_each(&mut visit);
             if visited >= homes && self.buckets[bucket].tags.load(Relaxed) < PASSED_ONE {
                 break;
@@ -301,9 +337,35 @@ impl Segment {
     }
 }
 
-/// A small entry may lie across two cache lines.
-#[inline(always)]
-fn prefetch_header(header: *const Header) {
-    prefetch(header);
-    prefetch(header.wrapping_byte_add(39));
+/// A search whose home bucket is on its way into the cache.
+#[derive(Clone, Copy)]
+pub struct Approach<'a> {
+    segment: &'a Segment,
+    bucket: &'a Bucket,
+    hash: u64,
+}
+
+impl<'a> Approach<'a> {
+    /// Starts fetching the entry that the search will look at first. If that may lie in the next bucket, it starts
+    /// fetching that instead, and the search goes on from there.
+    #[inline(always)]
+    pub fn go_on(self) -> Option<Self> {
+        let tags = self.bucket.tags.load(Relaxed);
+        match matches(tags, tag(self.hash)) {
+            0 if tags < PASSED_ONE => None,
+            0 => self.pass(),
+            candidates => {
+                self.bucket.first_of(candidates)?.prefetch();
+                None
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn pass(self) -> Option<Self> {
+        let buckets: &'a [Bucket] = &self.segment.buckets;
+        let bucket = buckets.get(buckets.element_offset(self.bucket)? + 1)?;
+        prefetch(bucket);
+        Some(Self { bucket, ..self })
+    }
 }

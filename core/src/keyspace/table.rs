@@ -4,70 +4,125 @@
 //! so the pause is bounded by the size of a segment however large the table is.
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
+use std::ptr::{self, NonNull};
+
 use super::SHARD_BITS;
 use super::segment::{Segment, scale};
 use crate::hashing::KeyedHash;
+use crate::sync::atomic::AtomicPtr;
+use crate::sync::atomic::Ordering::{Acquire, Release};
 
 /// A segment that would be rebuilt for more entries than this is split.
 const SEGMENT_LIMIT: usize = 4096;
 /// Splitting stops here, so that hashes that agree in many bits cannot blow up the directory.
 const PREFIX_LIMIT: u32 = 30;
+/// The bits of a root's pointer that hold the logarithm of the number of links. That saves every search a step.
+const DEPTH: usize = align_of::<Segment>() - 1;
+
+const _: () = assert!((PREFIX_LIMIT - SHARD_BITS) as usize <= DEPTH);
+
+/// Where readers find a table, if it has been made.
+pub struct Root(AtomicPtr<Segment>);
 
 /// A power of two of links. A segment with a short prefix has several neighbouring links.
-pub struct Directory {
-    /// The only segment, if there is but one. Reading it here saves a small store two steps of every search.
-    only: Option<Segment>,
-    links: Box<[Segment]>,
+#[derive(Clone, Copy)]
+pub struct Directory<'a>(&'a [Segment]);
+
+/// Owns a directory, which readers may be following: a `Box` would claim to have it alone.
+///
+/// Dropping it leaves the entries, which a newer directory holds.
+pub struct Links(NonNull<[Segment]>);
+
+// SAFETY: segments are `Send`, and this is their owner.
+unsafe impl Send for Links {}
+
+#[inline(always)]
+fn unpack(pointer: *mut Segment) -> Option<NonNull<[Segment]>> {
+    let first = NonNull::new(pointer.map_addr(|address| address & !DEPTH))?;
+    Some(NonNull::slice_from_raw_parts(first, 1 << (pointer.addr() & DEPTH)))
 }
 
-impl Directory {
+impl Root {
+    pub fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    /// # Safety
+    /// For as long as the result is used, the caller is pinned, or has the shard's lock and leaves the root alone.
+    #[inline(always)]
+    pub unsafe fn directory(&self) -> Option<Directory<'_>> {
+        // SAFETY: links are dropped only after they have left their root. Acquire pairs with the release in `replace`.
+        unpack(self.0.load(Acquire)).map(|links| Directory(unsafe { links.as_ref() }))
+    }
+
+    /// # Safety
+    /// The caller has the shard's lock, and drops the result only when no reader can have it.
+    pub unsafe fn replace(&self, links: Option<Links>) -> Option<Links> {
+        let pack = |links: Links| {
+            let links = ManuallyDrop::new(links).0;
+            links.as_ptr().cast::<Segment>().map_addr(|address| address | links.len().ilog2() as usize)
+        };
+        unpack(self.0.swap(links.map_or(ptr::null_mut(), pack), Release)).map(Links)
+    }
+}
+
+impl Links {
+    /// An empty table.
     pub fn new() -> Self {
         Self::of(Box::new([Segment::for_len(0, SHARD_BITS)]))
     }
 
     fn of(links: Box<[Segment]>) -> Self {
-        Self { only: (links.len() == 1).then(|| links[0].clone()), links }
+        assert!(links.len().is_power_of_two());
+        Self(NonNull::from(Box::leak(links)))
     }
 
+    pub fn directory(&self) -> Directory<'_> {
+        // SAFETY: this is its owner, and readers only read.
+        Directory(unsafe { self.0.as_ref() })
+    }
+}
+
+impl Drop for Links {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and whoever took it from its root has waited for the readers.
+        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+    }
+}
+
+impl<'a> Directory<'a> {
     #[inline(always)]
-    pub fn segment(&self, hash: u64) -> &Segment {
-        if let Some(only) = &self.only {
-            return only;
-        }
-        // Without this the choice is made with no branch, and waits for both sides.
-        std::hint::cold_path();
+    pub fn segment(self, hash: u64) -> &'a Segment {
         // SAFETY: `scale` returns less than the length, which is never zero.
-        unsafe { self.links.get_unchecked(scale(hash << SHARD_BITS, self.links.len())) }
+        unsafe { self.0.get_unchecked(scale(hash << SHARD_BITS, self.0.len())) }
     }
 
-    fn links_to(&self, segment: &Segment) -> usize {
-        self.links.len() >> (segment.prefix_bits - SHARD_BITS)
+    fn links_to(self, segment: &Segment) -> usize {
+        self.0.len() >> (segment.prefix_bits - SHARD_BITS)
     }
 
     /// Each segment once.
-    pub fn segments(&self) -> impl Iterator<Item = &Segment> {
-        self.links
-            .iter()
-            .enumerate()
-            .filter(|(link, segment)| link & (self.links_to(segment) - 1) == 0)
-            .map(|(_, segment)| segment)
+    pub fn segments(self) -> impl Iterator<Item = &'a Segment> {
+        let is_first = move |&(link, segment): &(usize, &Segment)| link & (self.links_to(segment) - 1) == 0;
+        self.0.iter().enumerate().filter(is_first).map(|(_, segment)| segment)
     }
 
     /// A directory in which the segment of `hash` fits its entries, and the change in bytes.
-    pub fn resized(&self, hash: u64, hasher: &KeyedHash) -> (Self, isize) {
+    pub fn resized(self, hash: u64, hasher: &KeyedHash) -> (Links, isize) {
         let old = self.segment(hash);
         let split = old.len() > SEGMENT_LIMIT && old.prefix_bits < PREFIX_LIMIT;
         let half = |hash: u64| usize::from(split && (hash << old.prefix_bits) >> 63 == 1);
 
         let mut entries = Vec::with_capacity(old.len());
-        old.visit_all(false, |slot| entries.push((hasher.hash(slot.entry.key()), slot)));
+        old.visit_all(false, |slot| entries.push((hasher.hash(slot.entry().key()), slot)));
         let upper: usize = entries.iter().map(|&(hash, _)| half(hash)).sum();
         let parts: Vec<_> = [entries.len() - upper, upper][..=usize::from(split)]
             .iter()
             .map(|len| Segment::for_len(len + 1, old.prefix_bits + u32::from(split)))
             .collect();
         for (hash, slot) in entries {
-            parts[half(hash)].insert(hash, slot.entry, slot.timed, slot.captured);
+            parts[half(hash)].insert(hash, slot.entry(), slot.is_timed(), slot.is_captured());
         }
         for part in &parts {
             part.set_earliest(old.earliest());
@@ -75,32 +130,32 @@ impl Directory {
 
         let copies = if self.links_to(old) < parts.len() { 2 } else { 1 };
         let mut links: Box<[_]> =
-            self.links.iter().flat_map(|link| std::iter::repeat_n(link, copies)).cloned().collect();
+            self.0.iter().flat_map(|link| std::iter::repeat_n(link, copies)).cloned().collect();
         let span = self.links_to(old) * copies;
         let first = scale(hash << SHARD_BITS, links.len()) / span * span;
         for (links, part) in links[first..first + span].chunks_mut(span / parts.len()).zip(&parts) {
             links.fill(part.clone());
         }
-        (Self::of(links), parts.iter().map(Segment::bytes).sum::<usize>() as isize - old.bytes() as isize)
+        (Links::of(links), parts.iter().map(Segment::bytes).sum::<usize>() as isize - old.bytes() as isize)
     }
 }
 
-/// A directory that no root points to. Dropping it frees its entries and their objects.
-pub struct Detached(Box<Directory>);
+/// A whole table that no root points to. Dropping it frees its entries and their objects.
+pub struct Detached(Links);
 
 impl Detached {
     /// # Safety
     /// No other directory that will be read again holds these entries, and this is dropped only when no reader has them.
-    pub unsafe fn new(directory: Box<Directory>) -> Self {
-        Self(directory)
+    pub unsafe fn new(links: Links) -> Self {
+        Self(links)
     }
 }
 
 impl Drop for Detached {
     fn drop(&mut self) {
-        for segment in self.0.segments() {
+        for segment in self.0.directory().segments() {
             // SAFETY: each entry is visited once, and `new`'s caller vouches for the rest.
-            segment.visit_all(false, |slot| drop(unsafe { slot.entry.unlink() }));
+            segment.visit_all(false, |slot| drop(unsafe { slot.entry().unlink() }));
         }
     }
 }

@@ -41,19 +41,3 @@ impl AsRef<[u8]> for Text<'_> {
         self
     }
 }
-
-/// Compares short keys without the call to `memcmp`, which costs more than the comparison.
-#[inline(always)]
-pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
-    #[inline(always)]
-    fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
-    }
-    left.len() == right.len()
-        && match left.len() {
-            8..=16 => same_ends::<8>(left, right),
-            17..=32 => same_ends::<16>(left, right),
-            4..8 => same_ends::<4>(left, right),
-            _ => left == right,
-        }
-}

@@ -25,13 +25,20 @@ pub struct Usage {
     tick: plain::AtomicU32,
     minute: plain::AtomicU32,
     measure: plain::AtomicU8,
+    is_limited: plain::AtomicBool,
     log_factor: plain::AtomicU32,
     decay_minutes: plain::AtomicU32,
 }
 
 impl Usage {
     pub fn set_time(&self, now: Timestamp) {
-        self.tick.store((now / TICK_MILLISECONDS) as u32, Relaxed);
+        // Only eviction needs less than a second, and each new tick makes reads write to their entries again.
+        let now = if self.is_limited.load(Relaxed) { now } else { now - now % 1000 };
+        let tick = (now / TICK_MILLISECONDS) as u32;
+        // Lifting the limit must not turn the clock back.
+        if self.tick.load(Relaxed).wrapping_sub(tick) >= 10 {
+            self.tick.store(tick, Relaxed);
+        }
         self.minute.store((now / 60_000) as u32, Relaxed);
     }
 
@@ -42,6 +49,7 @@ impl Usage {
             _ => RECENCY,
         };
         self.measure.store(measure, Relaxed);
+        self.is_limited.store(settings.maxmemory() != 0, Relaxed);
         self.log_factor.store(settings.lfu_log_factor(), Relaxed);
         self.decay_minutes.store(settings.lfu_decay_time(), Relaxed);
     }

@@ -1,15 +1,10 @@
 //! What concerns many keys at once: counting, scanning, sampling, finding the expired, flushing and swapping.
 #![allow(unsafe_code)]
 
-use std::ptr;
-
-use std::ops::RangeInclusive;
-
-use super::reclaim::Retired;
 use super::segment::{Segment, Slot};
+use super::table::{Directory, Links};
 use super::{Database, Locked, SHARD_BITS, SHARDS, View, shard_of};
 use crate::clock::Timestamp;
-use crate::sync::atomic::Ordering::{Relaxed, Release};
 
 /// A cursor is the top 52 bits of a hash, so that it survives being a double in a script.
 const CURSOR_SHIFT: u32 = 12;
@@ -29,7 +24,7 @@ impl Locked<'_> {
     #[allow(clippy::unused_self)] // It lends its lifetime to the view.
     fn view_of<'s>(&'s self, slot: Slot<'s>) -> View<'s> {
         // SAFETY: slots come from `table`, which checks the lock, and changes need `&mut self`.
-        unsafe { View::new(slot.entry) }
+        unsafe { View::new(slot.entry()) }
     }
 
     pub fn shard_totals(&mut self, database: Database, shard: usize) -> Totals {
@@ -73,7 +68,7 @@ impl Locked<'_> {
                 let width = (span / segment.len() as u64).saturating_mul((count - visited).max(4) as u64);
                 last = last.min(first.saturating_add(width) | ((1 << CURSOR_SHIFT) - 1));
                 segment.visit(first, last, false, |slot| {
-                    if (first..=last).contains(&self.keyspace.hasher.hash(slot.entry.key())) {
+                    if (first..=last).contains(&self.keyspace.hasher.hash(slot.entry().key())) {
                         visited += 1;
                         visit(self.view_of(slot));
                     }
@@ -82,23 +77,6 @@ impl Locked<'_> {
             let Some(next) = last.checked_add(1) else { return 0 };
             first = next;
         }
-    }
-
-    /// Visits the keys with these hashes, which all lie in one segment of a held shard.
-    pub(super) fn visit_hashes(
-        &self,
-        database: Database,
-        hashes: &RangeInclusive<u64>,
-        mut visit: impl FnMut(View<'_>),
-    ) {
-        let (&first, &last) = (hashes.start(), hashes.end());
-        let Some(table) = self.table(database, shard_of(first)) else { return };
-        table.segment(first).visit(first, last, false, |slot| {
-            let view = self.view_of(slot);
-            if hashes.contains(&self.keyspace.key(view.name()).hash) {
-                visit(view);
-            }
-        });
     }
 
     /// Visits every key of one shard, expired or not.
@@ -119,7 +97,7 @@ impl Locked<'_> {
     ) -> impl Iterator<Item = View<'_>> {
         let hash = fastrand::u64(..);
         let is_wanted =
-            move |slot: &Slot<'_>| !only_volatile || (slot.timed && slot.entry.deadline().is_some());
+            move |slot: &Slot<'_>| !only_volatile || (slot.is_timed() && slot.entry().deadline().is_some());
         // A segment's earliest deadline outlasts the key that had it, so it can only rule a segment out.
         let suits = |segment: &&Segment| {
             (!only_volatile || segment.earliest() < Timestamp::MAX)
@@ -155,7 +133,7 @@ impl Locked<'_> {
     ///
     /// There is no index of deadlines: each segment knows its earliest, and timed entries are marked in their slots.
     pub fn find_due(&mut self, database: Database, shard: usize, now: Timestamp) -> Vec<Box<[u8]>> {
-        let segments = self.table(database, shard).into_iter().flat_map(super::table::Directory::segments);
+        let segments = self.table(database, shard).into_iter().flat_map(Directory::segments);
         let Some(segment) = segments.min_by_key(|segment| segment.earliest()) else { return Vec::new() };
         let (mut due, mut earliest) = (Vec::new(), Timestamp::MAX);
         segment.visit_all(true, |slot| {
@@ -167,7 +145,7 @@ impl Locked<'_> {
                     earliest = earliest.min(view.deadline().filter(|&own| own >= now).unwrap_or(earliest));
                 }
                 Some(deadline) => earliest = earliest.min(deadline),
-                None => _ = segment.store(slot, slot.entry, false),
+                None => _ = slot.mark_timed(false),
             }
         });
         segment.set_earliest(earliest);
@@ -181,9 +159,9 @@ impl Locked<'_> {
             let totals = self.shard_totals(database, shard);
             if self.table(database, shard).is_some() {
                 self.open(shard);
-                let directory = self.keyspace.roots[database][shard].swap(ptr::null_mut(), Relaxed);
-                // SAFETY: it has just left its root.
-                let table = unsafe { Retired::new(directory) };
+                // SAFETY: we hold the lock, and the table goes to the collector, by way of the capture or at once.
+                let table =
+                    unsafe { self.keyspace.roots[database][shard].replace(None) }.expect("it was there");
                 let unwanted = match &mut self.state(shard).capture {
                     Some(capture) => capture.adopt(database, table, totals.bytes),
                     None => Some(table),
@@ -199,16 +177,13 @@ impl Locked<'_> {
                     -(totals.bytes as isize),
                 );
                 self.totals_mut(database, shard).timed_objects = 0;
-                if let Some(index) = &mut self.state(shard).slots {
-                    **index = super::slot_index::SlotIndex::default();
-                }
                 keys += totals.keys;
             }
         }
         keys
     }
 
-    pub(super) fn retire_table(&mut self, table: Retired, bytes: usize) {
+    pub(super) fn retire_table(&mut self, table: Links, bytes: usize) {
         assert!(self.keyspace.reclaimer.owns(self.participant));
         self.keyspace.reclaimer.retire_table(self.participant, table, bytes);
         self.retired = true;
@@ -218,10 +193,9 @@ impl Locked<'_> {
         for shard in 0..SHARDS {
             self.reach(shard);
             self.open(shard);
-            let roots = &self.keyspace.roots;
-            // Release pairs with the acquire in `Keyspace::directory`.
-            let moved = roots[first][shard].swap(roots[second][shard].load(Relaxed), Release);
-            roots[second][shard].store(moved, Release);
+            let [one, other] = [first, second].map(|database| &self.keyspace.roots[database][shard]);
+            // SAFETY: we hold the lock, and no table is dropped.
+            unsafe { one.replace(other.replace(one.replace(None))) };
             self.totals_mut(first.max(second), shard);
             self.state(shard).totals.swap(first, second);
             if let Some(capture) = &mut self.state(shard).capture {

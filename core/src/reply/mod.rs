@@ -11,12 +11,27 @@ mod value;
 pub use reader::{Item, Reader};
 pub use value::Value;
 
+use crate::bytes::{Edge, ROOM, SHORT, append_framed, can_frame};
 use crate::text::FloatText;
 use crate::{Error, Result};
 
 /// glibc copies more than this with `rep movsb`, which AMD's Zen 3 runs ten times slower when the target lies a few
 /// bytes further into its page than the source. A large value and the reply behind its header lie just so.
 const PIECE: usize = 2048;
+
+/// RESP's line for the length of a short string, with a zero for its type byte.
+const LENGTH_LINES: [u64; SHORT + 1] = {
+    let (mut lines, mut length) = ([0; SHORT + 1], 0);
+    while length <= SHORT {
+        let (tens, ones) = (b'0' + length as u8 / 10, b'0' + length as u8 % 10);
+        lines[length] = u64::from_le_bytes(match length {
+            0..10 => [0, ones, b'\r', b'\n', 0, 0, 0, 0],
+            _ => [0, tens, ones, b'\r', b'\n', 0, 0, 0],
+        });
+        length += 1;
+    }
+    lines
+};
 
 /// How a reply is laid out in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -300,21 +315,31 @@ impl Reply {
         Ok(())
     }
 
-    #[inline(never)]
-    fn copy_in_pieces(&mut self, bytes: &[u8]) {
-        bytes.chunks(PIECE).for_each(|piece| self.bytes.extend_from_slice(piece));
-    }
-
     #[inline(always)]
     fn blob(&mut self, kind: u8, bytes: &[u8]) -> Result<()> {
-        // Growing again for the line end would copy a large value twice.
-        self.bytes.reserve(bytes.len() + 32);
-        self.header(kind, bytes.len() as i64)?;
-        if bytes.len() <= PIECE {
-            self.bytes.extend_from_slice(bytes);
-        } else {
-            self.copy_in_pieces(bytes);
+        const LINE_END: Edge = Edge { word: u16::from_le_bytes(*b"\r\n") as u64, length: 2 };
+        let length = bytes.len();
+        match self.encoding {
+            _ if !can_frame(&self.bytes, bytes) => return self.any_blob(kind, bytes),
+            Encoding::Resp => {
+                let head =
+                    Edge { word: LENGTH_LINES[length] | u64::from(kind), length: 4 + u8::from(length >= 10) };
+                append_framed(&mut self.bytes, head, bytes, LINE_END);
+            }
+            Encoding::Packed => {
+                let head = Edge { word: (length as u64) << 8 | u64::from(kind), length: 9 };
+                append_framed(&mut self.bytes, head, bytes, Edge { word: 0, length: 0 });
+            }
         }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn any_blob(&mut self, kind: u8, bytes: &[u8]) -> Result<()> {
+        // Growing again for the line end would copy a large value twice.
+        self.bytes.reserve(bytes.len() + ROOM);
+        self.header(kind, bytes.len() as i64)?;
+        bytes.chunks(PIECE).for_each(|piece| self.bytes.extend_from_slice(piece));
         if self.encoding == Encoding::Resp {
             self.bytes.extend_from_slice(b"\r\n");
         }

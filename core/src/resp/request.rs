@@ -30,17 +30,22 @@ impl Limits {
 ///
 /// Gives `None`, perhaps after appending some, unless the request is whole and plain. It is for clients that have
 /// authenticated.
-#[inline(always)]
+#[inline(never)]
 pub fn take_whole<'a>(
     input: &'a [u8],
     bulk_length: usize,
     arguments: &mut Vec<&'a [u8]>,
 ) -> Option<&'a [u8]> {
     let (count @ 1.., mut rest) = plain_header(b'*', input)? else { return None };
-    for _ in 0..count {
+    if count > rest.len() / b"$0\r\n\r\n".len() {
+        return None;
+    }
+    let start = arguments.len();
+    arguments.resize(start + count, b"");
+    for argument in &mut arguments[start..] {
         let (length, body) = plain_header(b'$', rest)?;
-        rest = body.get(length + 2..)?;
-        arguments.push(&body[..length]);
+        (*argument, rest) = body.split_at_checked(length)?;
+        rest = rest.get(2..)?;
     }
     // No argument is longer than its request, and the scanner looks closely at the few requests that are this long.
     (input.len() - rest.len() <= bulk_length).then_some(rest)
@@ -49,23 +54,28 @@ pub fn take_whole<'a>(
 #[inline(always)]
 fn plain_header(kind: u8, input: &[u8]) -> Option<(usize, &[u8])> {
     let (head, rest) = input.split_first_chunk::<4>()?;
-    // One comparison checks the type byte and the line end, and leaves the digit.
-    let digit = (u32::from_le_bytes(*head) ^ u32::from_le_bytes([kind, b'0', b'\r', b'\n'])).rotate_right(8);
-    if digit < 10 {
-        return Some((digit as usize, rest));
-    }
-    match *input {
-        [first, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ref rest @ ..] if first == kind => {
-            Some((usize::from(tens - b'0') * 10 + usize::from(ones - b'0'), rest))
-        }
-        _ => long_header(kind, input),
+    // What is left of the header without its fixed bytes and its digits' zeros, starting at the first digit.
+    let without = |form| (u32::from_le_bytes(*head) ^ u32::from_le_bytes(form)).rotate_right(8) as usize;
+    let (digit, digits) = (without([kind, b'0', b'\r', b'\n']), without([kind, b'0', b'0', b'\r']));
+    match (digit, digits & 0xff, digits >> 8) {
+        (..10, ..) => Some((digit, rest)),
+        (_, tens @ 1..10, ones @ ..10) => Some((tens * 10 + ones, rest.get(1..)?)),
+        (_, 1..10, _) => long_header(input.strip_prefix(&[kind])?),
+        _ => None,
     }
 }
 
-fn long_header(kind: u8, input: &[u8]) -> Option<(usize, &[u8])> {
-    let digits = input.strip_prefix(&[kind])?;
-    let end = digits.iter().take(10).position(|&byte| byte == b'\r')?;
-    Some((parse_integer(&digits[..end])?.try_into().ok()?, digits.get(end + 2..)?))
+#[inline(always)]
+fn long_header(digits: &[u8]) -> Option<(usize, &[u8])> {
+    let mut number = 0;
+    for (place, &byte) in digits.iter().enumerate().take(10) {
+        match byte {
+            b'0'..=b'9' => number = number * 10 + usize::from(byte - b'0'),
+            b'\r' => return Some((number, digits.get(place + 2..)?)),
+            _ => break,
+        }
+    }
+    None
 }
 
 /// A whole request at the head of the input. It may have no arguments, and is then skipped.

@@ -3,20 +3,19 @@
 //! Requests run in batches: all are parsed and their keys prefetched before the first runs, so that the cache misses
 //! overlap. Reading the clock costs a good part of a `GET`, so a run of short commands is timed as one lap.
 
-mod routed;
-
 use std::time::Instant;
 
 use super::request::{Limits, Scanner, take_whole};
 use crate::client::{Client, Modes};
-use crate::commands::{self, BRIEF, Command, FAST, LockFree, PUBSUB, WHILE_SUBSCRIBED};
+use crate::commands::{self, BRIEF, Command, FAST, PUBSUB, WHILE_SUBSCRIBED};
 use crate::context::Door;
 use crate::engine::Engine;
+use crate::keyspace::Key;
 use crate::operations::Stopwatch;
 use crate::reply::{Encoding, Protocol, Reply};
 use crate::session::{Outcome, Worker};
 
-const BATCH: usize = 32;
+const BATCH: usize = 64;
 
 /// A turn ends once it has taken or written this many bytes, so that no pipeline starves the other connections.
 pub(super) const TURN_BYTES: usize = 256 << 10;
@@ -24,30 +23,25 @@ pub(super) const TURN_BYTES: usize = 256 << 10;
 /// The buffers that all connections of one thread share, so that an idle connection needs none.
 pub struct Scratch {
     pub(super) reply: Reply,
-    /// Always empty between batches; only its allocation is kept.
+    /// These two are empty between turns; only their allocations are kept.
     arguments: Vec<&'static [u8]>,
-    calls: Vec<Call>,
+    calls: Vec<Call<'static>>,
     stopwatch: Stopwatch,
-    cluster: Option<std::sync::Arc<crate::cluster::Cluster>>,
 }
 
 impl Scratch {
     pub fn new(engine: &Engine) -> Self {
         let reply = Reply::new(Encoding::Resp, Protocol::Resp2);
-        Self {
-            reply,
-            arguments: Vec::new(),
-            calls: Vec::new(),
-            stopwatch: Stopwatch::new(engine),
-            cluster: None,
-        }
+        Self { reply, arguments: Vec::new(), calls: Vec::new(), stopwatch: Stopwatch::new(engine) }
     }
 }
 
 /// A parsed request of a batch.
 #[derive(Clone, Copy)]
-struct Call {
+struct Call<'a> {
     command: &'static Command,
+    /// The key, if it has just one.
+    key: Option<Key<'a>>,
     /// Its place among the batch's arguments.
     start: usize,
     end: usize,
@@ -100,12 +94,10 @@ impl Turn<'_> {
             calls.clear();
             arguments.clear();
             if limits.is_authenticated && !scanner.has_begun() {
-                parse_batch(input, limits, &mut calls, &mut arguments);
+                self.parse_batch(input, limits, &mut calls, &mut arguments);
             }
             let halt = if calls.is_empty() {
                 self.run_unusual(input, scanner, limits, progress)
-            } else if self.client.modes.contains(Modes::ROUTED) {
-                self.run_routed(input, &calls, &arguments, progress)
             } else {
                 self.run_batch(input, &calls, &arguments, progress)
             };
@@ -113,12 +105,32 @@ impl Turn<'_> {
                 break halt;
             }
         };
-        arguments.clear();
-        arguments.shrink_to(4096);
-        // Collecting in place keeps the allocation, and sheds the lifetime of the input.
-        self.scratch.arguments = arguments.into_iter().map(|_| &[][..]).collect();
-        self.scratch.calls = calls;
+        (self.scratch.arguments, self.scratch.calls) = (emptied(arguments), emptied(calls));
         halt
+    }
+
+    /// Takes requests for as long as they are whole, plain and known, and starts fetching their keys.
+    #[inline(never)]
+    fn parse_batch<'a>(
+        &self,
+        mut input: &'a [u8],
+        limits: Limits,
+        calls: &mut Vec<Call<'a>>,
+        arguments: &mut Vec<&'a [u8]>,
+    ) {
+        let (keyspace, reader) = (&self.worker.engine().keyspace, self.worker.reader());
+        let mut lookahead = reader.lookahead(self.client.database);
+        // A batch that halts is parsed again, so it stays short in bytes too.
+        let least_unread = input.len().saturating_sub(TURN_BYTES / 4);
+        while calls.len() < BATCH && input.len() > least_unread {
+            let start = arguments.len();
+            let Some(rest) = take_whole(input, limits.bulk_length, arguments) else { return };
+            let Ok(command) = commands::resolve(&arguments[start..]) else { return };
+            let name = command.key_spec.only(&arguments[start..]);
+            let key = name.map(|name| keyspace.key(name)).inspect(|&key| lookahead.add(key));
+            calls.push(Call { command, key, start, end: arguments.len(), unread: rest.len() });
+            input = rest;
+        }
     }
 
     fn run_batch(
@@ -128,15 +140,14 @@ impl Turn<'_> {
         arguments: &[&[u8]],
         progress: &mut Progress,
     ) -> Option<Halt> {
-        if calls.len() > 1 {
-            let keyed =
-                calls.iter().filter(|call| call.command.key_spec.is_first && call.end - call.start > 1);
-            self.worker.begin_batch(self.client.database, keyed.map(|call| arguments[call.start + 1]));
-        }
+        self.worker.begin_batch();
         let shareable = if Stopwatch::is_exact(self.worker.engine()) { 0 } else { FAST | BRIEF };
         let (mut timed, mut done, mut halt) = (0, 0, None);
         while let Some(call) = calls.get(done) {
-            if shareable != 0 && self.read_run(&calls[done..], arguments, &mut done) {
+            if std::ptr::eq(call.command, self.worker.get)
+                && shareable != 0
+                && self.get_each(&calls[done..], &mut done)
+            {
                 continue;
             }
             let has_own_lap = !call.command.is(shareable) || call.end - call.start > 32;
@@ -144,7 +155,7 @@ impl Turn<'_> {
                 self.lap(&calls[timed..done], arguments, progress);
                 timed = done;
             }
-            halt = self.run_command(call.command, &arguments[call.start..call.end]);
+            halt = self.run_command(call, &arguments[call.start..call.end]);
             done += usize::from(halt != Some(Halt::Stalled));
             if has_own_lap {
                 self.lap(&calls[timed..done], arguments, progress);
@@ -162,18 +173,16 @@ impl Turn<'_> {
         halt
     }
 
-    /// Answers the lock-free reads of one kind that `calls` begin with, if there are several, and counts them as `done`.
+    /// Answers the `GET`s that `calls` begin with, and counts them as `done`.
     #[inline(always)]
-    fn read_run(&mut self, calls: &[Call], arguments: &[&[u8]], done: &mut usize) -> bool {
-        let (command, reply) = (calls[0].command, &mut self.scratch.reply);
-        let is_alike = |call: &&Call| std::ptr::eq(call.command, command);
-        let is_run =
-            matches!(command.lock_free, LockFree::View(_)) && calls.get(1).as_ref().is_some_and(is_alike);
-        if !is_run || self.client.modes.intersects(Modes::DELIVERY) || reply.len() >= TURN_BYTES {
+    fn get_each(&mut self, calls: &[Call], done: &mut usize) -> bool {
+        let (get, reply) = (self.worker.get, &mut self.scratch.reply);
+        if self.client.modes.intersects(Modes::DELIVERY) || reply.len() >= TURN_BYTES {
             return false;
         }
-        let run = calls.iter().take_while(is_alike).map(|call| &arguments[call.start..call.end]);
-        let answered = self.worker.read_run(self.client, command, run, reply, TURN_BYTES);
+        let is_get = |call: &Call| std::ptr::eq(call.command, get) && call.end - call.start == 2;
+        let keys = calls.iter().map_while(|call| call.key.filter(|_| is_get(call)));
+        let answered = self.worker.get_each(self.client, keys, reply, TURN_BYTES);
         *done += answered;
         answered > 0
     }
@@ -196,9 +205,16 @@ impl Turn<'_> {
     }
 
     #[inline(always)]
-    fn run_command(&mut self, command: &'static Command, arguments: &[&[u8]]) -> Option<Halt> {
+    fn run_command(&mut self, &Call { command, key, .. }: &Call, arguments: &[&[u8]]) -> Option<Halt> {
         let start = self.scratch.reply.len();
-        let outcome = self.worker.start(self.client, command, arguments, &mut self.scratch.reply, self.door);
+        let outcome = self.worker.start_hashed(
+            self.client,
+            command,
+            arguments,
+            key,
+            &mut self.scratch.reply,
+            self.door,
+        );
         match outcome {
             Outcome::Done if !self.client.modes.intersects(Modes::DELIVERY) => {
                 (self.scratch.reply.len() >= TURN_BYTES).then_some(Halt::Yielded)
@@ -250,7 +266,7 @@ impl Turn<'_> {
         let (arguments, unread) = (request.arguments(), input.len() - length);
         let halt = match commands::resolve(&arguments) {
             Ok(command) => {
-                let call = Call { command, start: 0, end: arguments.len(), unread };
+                let call = Call { command, key: None, start: 0, end: arguments.len(), unread };
                 return self.run_batch(input, &[call], &arguments, progress);
             }
             Err(_) if arguments.is_empty() => None,
@@ -272,21 +288,9 @@ impl Turn<'_> {
     }
 }
 
-/// Takes requests for as long as they are whole, plain and known.
-#[inline(always)]
-fn parse_batch<'a>(
-    mut input: &'a [u8],
-    limits: Limits,
-    calls: &mut Vec<Call>,
-    arguments: &mut Vec<&'a [u8]>,
-) {
-    // A batch that halts is parsed again, so it stays short in bytes too.
-    let least_unread = input.len().saturating_sub(TURN_BYTES / 4);
-    while calls.len() < BATCH && input.len() > least_unread {
-        let start = arguments.len();
-        let Some(rest) = take_whole(input, limits.bulk_length, arguments) else { return };
-        let Ok(command) = commands::resolve(&arguments[start..]) else { return };
-        calls.push(Call { command, start, end: arguments.len(), unread: rest.len() });
-        input = rest;
-    }
+/// Collecting in place keeps the allocation, and sheds the lifetime of the input.
+fn emptied<T, U>(mut items: Vec<T>) -> Vec<U> {
+    items.clear();
+    items.shrink_to(4096);
+    items.into_iter().filter_map(|_| None).collect()
 }

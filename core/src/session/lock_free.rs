@@ -3,19 +3,20 @@
 //! They give up, having done nothing, at anything unusual: an expired key, a value that is an object, or a shard that
 //! keeps changing. The command's handler then runs under the lock.
 
-use std::panic::{self, AssertUnwindSafe};
-
 use smallvec::SmallVec;
 
 use super::Worker;
 use crate::client::Client;
 use crate::clock::Timestamp;
-use crate::commands::{Args, Command, FAST, LockFree, StringView};
+use crate::commands::{Args, Command, LockFree, StringView};
 use crate::context::Workspace;
 use crate::engine::{Engine, Features};
-use crate::keyspace::{Database, Scratch, Seen, Sequences};
+use crate::keyspace::{Database, Key, Scratch, Seen, Sequences};
 use crate::reply::Reply;
 use crate::statistics::Counter;
+
+/// How often a read starts because of writers, before it takes the lock.
+const TRIES: usize = if cfg!(loom) { 1 } else { 8 };
 
 /// The value that a read may answer with, or `None` if it needs the lock.
 #[inline(always)]
@@ -47,11 +48,12 @@ impl Worker {
         command: &'static Command,
         database: Database,
         name: &[u8],
+        tries: usize,
         answer: impl FnOnce(Option<&[u8]>) -> R,
     ) -> Option<R> {
         let Self { engine, participant, workspace, .. } = self;
         let key = engine.keyspace.key(name);
-        engine.keyspace.reader(participant).read(database, key, |seen| {
+        engine.keyspace.reader(participant).read(database, key, tries, |seen| {
             let value = usable(seen, engine, workspace)?;
             workspace.counters.add(Counter::Calls(command), 1);
             workspace.counters.add(if value.is_some() { Counter::Hits } else { Counter::Misses }, 1);
@@ -72,52 +74,44 @@ impl Worker {
         if self.is_guarded(client) {
             return None;
         }
-        let result = self.read_string(self.get, client.database, name, answer);
+        let result = self.read_string(self.get, client.database, name, 1, answer);
         self.workspace.now = 0;
         result
     }
 
-    /// Answers a run of calls of one command, such as a pipeline's `GET`s, with one pin and one admission.
+    /// Answers a pipeline's run of `GET`s with one pin and one admission.
     ///
     /// It stops before anything unusual, or once `reply` has `enough` bytes, and returns how many it has answered.
-    #[inline]
-    pub fn read_run<'a>(
+    #[inline(never)]
+    pub fn get_each<'a>(
         &mut self,
         client: &Client,
-        command: &'static Command,
-        calls: impl Iterator<Item = &'a [&'a [u8]]>,
+        keys: impl Iterator<Item = Key<'a>>,
         reply: &mut Reply,
         enough: usize,
     ) -> usize {
-        let LockFree::View(view) = command.lock_free else { return 0 };
-        if self.is_guarded(client) || !command.is(FAST) {
+        if self.is_guarded(client) {
             return 0;
         }
-        let Self { engine, participant, workspace, .. } = self;
-        let (reader, mut scratch) = (engine.keyspace.reader(participant), Scratch::default());
-        let (mut answered, mut hits, mut end) = (0, 0, reply.len());
-        // After a panic the call is started in the usual way, which reports it.
-        _ = panic::catch_unwind(AssertUnwindSafe(|| {
-            for arguments in calls.take_while(|arguments| command.takes(arguments.len())) {
-                let mut args = Args::new(command, arguments);
-                let seen =
-                    reader.try_read(client.database, engine.keyspace.key(args.next()?), &mut scratch)?;
+        let Self { engine, participant, workspace, get, .. } = self;
+        let (reader, mut answered, mut hits) = (engine.keyspace.reader(participant), 0, 0);
+        for key in keys {
+            let answer = |seen: Seen<'_>| {
                 let value = usable(seen, engine, workspace)?;
-                view(value, args, reply).ok()?;
-                (answered, hits, end) = (answered + 1, hits + u64::from(value.is_some()), reply.len());
-                if end >= enough {
-                    break;
-                }
+                reply.bulk_or_null(value).ok().map(|()| value.is_some())
+            };
+            let Some(is_hit) = reader.read(client.database, key, 1, answer) else { break };
+            (answered, hits) = (answered + 1, hits + u64::from(is_hit));
+            if reply.len() >= enough {
+                break;
             }
-            Some(())
-        }));
-        reply.truncate(end);
-        count_reads(workspace, command, answered, hits, answered - hits);
+        }
+        count_reads(workspace, get, answered, hits, answered - hits);
         answered as usize
     }
 
     /// Returns whether the command has been answered.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn read_without_lock(
         &mut self,
         client: &Client,
@@ -145,7 +139,8 @@ impl Worker {
     fn read_view(&mut self, database: Database, view: StringView, mut args: Args, reply: &mut Reply) -> bool {
         let (command, start) = (args.command(), reply.len());
         let Some(name) = args.next() else { return false };
-        let Some(result) = self.read_string(command, database, name, |value| view(value, args, reply)) else {
+        let Some(result) = self.read_string(command, database, name, TRIES, |value| view(value, args, reply))
+        else {
             return false;
         };
         if let Err(error) = result {

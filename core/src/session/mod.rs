@@ -150,10 +150,12 @@ impl Session {
         self.worker.patience = patience;
     }
 
-    /// See [`Worker::begin_batch`].
+    /// Fetches the keys of the next few dozen commands. See [`Worker::begin_batch`].
     #[inline]
     pub fn begin_batch<'k>(&mut self, keys: impl Iterator<Item = &'k [u8]>) {
-        self.worker.begin_batch(self.client.database, keys);
+        let keyspace = &self.worker.engine.keyspace;
+        self.worker.reader().prefetch(self.client.database, keys.map(|name| keyspace.key(name)));
+        self.worker.begin_batch();
     }
 
     #[inline]

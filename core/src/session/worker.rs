@@ -8,11 +8,10 @@ use super::admission::{self, Verdict};
 use super::eviction::{Evictor, NEEDS_ROOM};
 use crate::Error;
 use crate::client::{Client, Modes, Tracking};
-use crate::cluster::routing;
 use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
 use crate::context::{Context, Door, Workspace};
 use crate::engine::{Engine, Features};
-use crate::keyspace::{Database, Key, Participant, Plan};
+use crate::keyspace::{Key, Participant, Plan, Reader};
 use crate::operations::Monitors;
 use crate::reply::Reply;
 use crate::statistics::Counter;
@@ -29,6 +28,17 @@ pub enum Outcome {
     Stalled,
 }
 
+/// A command on its way to being run.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    command: &'static Command,
+    arguments: &'a [&'a [u8]],
+    /// Its only key, if that has been hashed.
+    key: Option<Key<'a>>,
+    /// See [`Verdict::RunLocked`].
+    needs_locks: bool,
+}
+
 pub struct Worker {
     pub(super) engine: Arc<Engine>,
     pub(super) participant: Participant,
@@ -38,7 +48,7 @@ pub struct Worker {
     in_batch: bool,
     pub(super) evictor: Evictor,
     /// The row of `GET`, whose calls [`Self::try_get`] counts.
-    pub(super) get: &'static Command,
+    pub(crate) get: &'static Command,
 }
 
 impl Worker {
@@ -64,12 +74,15 @@ impl Worker {
         self.workspace.counters.add(counter, amount);
     }
 
-    /// Fetches the keys of the next commands, up to 32, so that their cache misses overlap. Until
-    /// [`Self::end_batch`] or the next batch, short commands share one reading of the clock.
+    /// For fetching the keys of a batch ahead.
     #[inline]
-    pub fn begin_batch<'k>(&mut self, database: Database, keys: impl Iterator<Item = &'k [u8]>) {
-        let keyspace = &self.engine.keyspace;
-        keyspace.reader(&self.participant).prefetch(database, keys.map(|name| keyspace.key(name)));
+    pub fn reader(&self) -> Reader<'_> {
+        self.engine.keyspace.reader(&self.participant)
+    }
+
+    /// Until [`Self::end_batch`] or the next batch, short commands share one reading of the clock.
+    #[inline]
+    pub fn begin_batch(&mut self) {
         (self.in_batch, self.workspace.now) = (true, 0);
     }
 
@@ -81,6 +94,7 @@ impl Worker {
     /// Runs a command that came from [`crate::commands::resolve`] or `find`. `arguments` begin with its name.
     ///
     /// The reply is added to `reply`. A panic does not get past this.
+    #[inline(never)]
     pub fn start(
         &mut self,
         client: &mut Client,
@@ -89,8 +103,29 @@ impl Worker {
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
+        self.start_hashed(client, command, arguments, None, reply, door)
+    }
+
+    /// [`Self::start`], for a caller that may have hashed the command's only key.
+    #[inline(always)]
+    pub(crate) fn start_hashed<'a>(
+        &mut self,
+        client: &mut Client,
+        command: &'static Command,
+        arguments: &[&'a [u8]],
+        key: Option<Key<'a>>,
+        reply: &mut Reply,
+        door: &mut dyn Door,
+    ) -> Outcome {
         let start = reply.len();
-        let run = AssertUnwindSafe(|| self.dispatch(client, command, arguments, reply, door));
+        let run = AssertUnwindSafe(|| {
+            let request = Request { command, arguments, key, needs_locks: false };
+            if self.needs_admission(client, command, arguments) {
+                self.admit_and_run(client, request, reply, door)
+            } else {
+                self.run(client, request, reply, door)
+            }
+        });
         let outcome = panic::catch_unwind(run).unwrap_or_else(|_| {
             self.workspace.abandon();
             reply.truncate(start);
@@ -116,24 +151,39 @@ impl Worker {
     }
 
     #[inline(always)]
-    fn dispatch(
+    fn needs_admission(&self, client: &Client, command: &Command, arguments: &[&[u8]]) -> bool {
+        self.is_guarded(client)
+            || !command.takes(arguments.len())
+            || (self.engine.features().contains(Features::LIMITED) && command.is(NEEDS_ROOM))
+    }
+
+    #[inline(never)]
+    fn admit_and_run(
         &mut self,
         client: &mut Client,
-        command: &'static Command,
-        arguments: &[&[u8]],
+        request: Request,
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
-        let mut needs_locks = false;
-        let needs_room = self.engine.features().contains(Features::LIMITED) && command.is(NEEDS_ROOM);
-        if self.is_guarded(client) | needs_room | !command.takes(arguments.len()) {
-            match admission::admit(self, client, command, arguments, reply, door) {
-                Ok(Verdict::Run) => {}
-                Ok(Verdict::RunLocked) => needs_locks = true,
+        let needs_locks =
+            match admission::admit(self, client, request.command, request.arguments, reply, door) {
+                Ok(Verdict::Run) => false,
+                Ok(Verdict::RunLocked) => true,
                 Ok(Verdict::Answered(outcome)) => return outcome,
-                Err(error) => return self.refuse(client, Some(command), &error, reply),
-            }
-        }
+                Err(error) => return self.refuse(client, Some(request.command), &error, reply),
+            };
+        self.run(client, Request { needs_locks, ..request }, reply, door)
+    }
+
+    #[inline(always)]
+    fn run(
+        &mut self,
+        client: &mut Client,
+        request: Request,
+        reply: &mut Reply,
+        door: &mut dyn Door,
+    ) -> Outcome {
+        let Request { command, arguments, key, needs_locks } = request;
         if !matches!(command.lock_free, LockFree::Never)
             && !needs_locks
             && self.read_without_lock(client, command, arguments, reply)
@@ -142,25 +192,18 @@ impl Worker {
         }
 
         let engine = &*self.engine;
-        let (mut plan, first_key) = plan(engine, client, command, arguments);
+        let key = match (key, command.key_spec.only(arguments)) {
+            (None, Some(name)) => Some(engine.keyspace.key(name)),
+            _ => key,
+        };
         let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
-        loop {
-            if !cx.acquire(plan, first_key, self.patience) {
-                return Outcome::Stalled;
-            }
-            if !(engine.observers.any_span_shards() && feeds_spanning_waiter(&cx, command, arguments)) {
-                break;
-            }
-            cx.locked.release();
-            plan.gate = true;
-        }
-        if needs_locks && let verdict @ (Ok(false) | Err(_)) = routing::confirm(&mut cx, command, arguments) {
-            cx.commit();
-            drop(cx);
-            return verdict.map_or_else(
-                |error| self.refuse(client, Some(command), &error, reply),
-                |_| Outcome::Stalled,
-            );
+        cx.first_key = key;
+        // Nearly always there is one key, its shard is free, and no waiter needs the gate.
+        let has_locks = !command.is(GATE)
+            && key.is_some_and(|key| cx.try_shard(key.shard()))
+            && !engine.observers.any_span_shards();
+        if !has_locks && !acquire(&mut cx, command, arguments, self.patience) {
+            return Outcome::Stalled;
         }
         let is_monitored = needs_locks && engine.features().contains(Features::MONITORED);
         // `EXEC` is shown after its commands, and a script before its own.
@@ -173,15 +216,15 @@ impl Worker {
         }
         if needs_locks {
             Tracking::end_choice(cx.client, Some(command));
-            routing::end_asking(cx.client, Some(command));
         }
+        cx.finish();
         if is_blocked { Outcome::Blocked } else { Outcome::Done }
     }
 
     /// Whether the client's commands have to go through admission.
     #[inline(always)]
     pub(super) fn is_guarded(&self, client: &Client) -> bool {
-        self.engine.features().intersects(Features::GUARDED) | client.modes.intersects(Modes::GUARDED)
+        self.engine.features().intersects(Features::GUARDED) || client.modes.intersects(Modes::GUARDED)
     }
 
     /// Runs the store's own work as one transaction, unless a lock is not free within the worker's patience.
@@ -193,7 +236,7 @@ impl Worker {
     ) -> Option<R> {
         let door = &mut ();
         let mut cx = Context::new(&self.engine, &self.participant, &mut self.workspace, client, door);
-        let result = cx.acquire(plan, None, self.patience).then(|| work(&mut cx));
+        let result = cx.acquire(plan, self.patience).then(|| work(&mut cx));
         cx.commit();
         drop(cx);
         self.workspace.now = 0;
@@ -232,30 +275,30 @@ impl Worker {
     }
 }
 
-/// The locks that a command needs, and its first key if it has no other.
-#[inline(always)]
-pub(super) fn plan<'a>(
-    engine: &Engine,
-    client: &Client,
-    command: &Command,
-    arguments: &[&'a [u8]],
-) -> (Plan, Option<Key<'a>>) {
-    let mut plan = if command.is(GATE) { Plan::GATE } else { Plan::default() };
-    if command.key_spec.is_first {
-        let key = engine.keyspace.key(arguments[1]);
-        plan.add(key);
-        return (plan, Some(key));
+/// Takes all the locks that a command needs, in place of any that are held.
+#[inline(never)]
+fn acquire(cx: &mut Context, command: &Command, arguments: &[&[u8]], patience: Duration) -> bool {
+    let mut plan = plan(cx.engine, cx.client, command, arguments);
+    loop {
+        cx.locked.release();
+        if !cx.acquire(plan, patience) {
+            return false;
+        }
+        if !(cx.engine.observers.any_span_shards() && feeds_spanning_waiter(cx, command, arguments)) {
+            return true;
+        }
+        plan.gate = true;
     }
-    (plan_many(plan, engine, client, command, arguments), None)
 }
 
-fn plan_many(
-    mut plan: Plan,
-    engine: &Engine,
-    client: &Client,
-    command: &Command,
-    arguments: &[&[u8]],
-) -> Plan {
+/// The locks that a command needs.
+#[inline]
+pub(super) fn plan(engine: &Engine, client: &Client, command: &Command, arguments: &[&[u8]]) -> Plan {
+    let mut plan = if command.is(GATE) { Plan::GATE } else { Plan::default() };
+    if let Some(name) = command.key_spec.only(arguments) {
+        plan.add(engine.keyspace.key(name));
+        return plan;
+    }
     command.keys(arguments).for_each(|name| plan.add(engine.keyspace.key(name)));
     if command.is(RUNS_QUEUE) {
         plan.merge(client.queue.plan);

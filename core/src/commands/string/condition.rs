@@ -47,21 +47,26 @@ impl<'a> Condition<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn holds(self, key: &OpenKey) -> Result<bool> {
-        let (operand, by_digest, equal) = match self {
-            Self::Always => return Ok(true),
-            Self::Missing => return Ok(!key.exists()),
-            Self::Exists => return Ok(key.exists()),
-            Self::Compare { operand, by_digest, equal } => (operand, by_digest, equal),
-        };
-        let is_equal = match key.string()? {
+        match self {
+            Self::Always => Ok(true),
+            Self::Missing => Ok(!key.exists()),
+            Self::Exists => Ok(key.exists()),
+            Self::Compare { operand, by_digest, equal } => {
+                Ok(Self::is_equal(key, operand, by_digest)? == equal)
+            }
+        }
+    }
+
+    fn is_equal(key: &OpenKey, operand: &[u8], by_digest: bool) -> Result<bool> {
+        Ok(match key.string()? {
             None => false,
             Some(_) if by_digest && operand.len() != 16 => {
                 return Err(Error::new("ERR must be exactly 16 hexadecimal characters"));
             }
             Some(value) if by_digest => digest(&value).eq_ignore_ascii_case(operand),
             Some(value) => *value == *operand,
-        };
-        Ok(is_equal == equal)
+        })
     }
 }

@@ -20,7 +20,7 @@ fn float_in(key: &OpenKey) -> Result<LongDouble> {
 }
 
 pub fn add(cx: &mut Context, name: &[u8], step: i64, reply: &mut Reply) -> Result<()> {
-    let mut key = cx.open_inline(name);
+    let mut key = cx.open(name);
     let total = integer_in(&key)?.checked_add(step).ok_or(Error::OVERFLOW)?;
     key.update(Content::Integer(total));
     key.changed(Class::STRING, "incrby");

@@ -67,7 +67,7 @@ pub fn set(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     if !args.is_empty() {
         return set_with_options(cx, name, value, args, reply);
     }
-    store(&mut cx.open_inline(name), value, None);
+    store(&mut cx.open(name), value, None);
     reply.ok()
 }
 
