@@ -86,9 +86,12 @@ impl Locked<'_> {
     #[inline(always)]
     #[must_use]
     pub fn try_shard(&mut self, shard: usize) -> bool {
-        let is_taken = self.keyspace.shards[shard].lock.try_lock();
-        self.held |= u64::from(is_taken) << shard;
-        is_taken
+        // A branch, because rustc 1.95 miscompiles shifting the result into `held` and also returning it.
+        if !self.keyspace.shards[shard].lock.try_lock() {
+            return false;
+        }
+        self.held |= 1 << shard;
+        true
     }
 
     #[inline(always)]
