@@ -44,6 +44,8 @@ bitflags::bitflags! {
         const MONITORED = 1 << 8;
         /// `CLIENT PAUSE` may be in force.
         const PAUSED = 1 << 9;
+        /// `HOTKEYS` is measuring commands.
+        const SURVEYED = 1 << 15;
 
         /// Some client's user may lack a right.
         const RESTRICTED = 1 << 20;
@@ -59,6 +61,7 @@ bitflags::bitflags! {
             | Self::POISONED.bits()
             | Self::RESTRICTED.bits()
             | Self::LACKS_REPLICAS.bits()
+            | Self::SURVEYED.bits()
             | Self::MONITORED.bits()
             | Self::PAUSED.bits();
     }

@@ -85,14 +85,17 @@ impl Counters {
         // Scripts can make up codes without end.
         const MOST_CODES: usize = 128;
         self.add(Counter::Errors, 1);
-        let is_code = error.code().len() <= 32
-            && error.code().bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        let (code, errors) =
-            (if is_code { error.code() } else { "ERR" }, &mut self.statistics.0.lock().errors);
-        if let Some(count) = errors.get_mut(code) {
+        let text = error.as_bytes();
+        let code =
+            text.iter().take(31).position(|&byte| byte == b' ').map_or(&b"ERR"[..], |end| &text[..end]);
+        // It becomes the name of a field of `INFO`.
+        let code: Vec<_> =
+            code.iter().map(|byte| if b"#:\r\n".contains(byte) { b'_' } else { *byte }).collect();
+        let errors = &mut self.statistics.0.lock().errors;
+        if let Some(count) = errors.get_mut(&code) {
             *count += 1;
         } else if errors.len() < MOST_CODES {
-            errors.insert(code.into(), 1);
+            errors.insert(code, 1);
         }
     }
 }
@@ -133,7 +136,7 @@ struct State {
     live: Vec<Arc<[AtomicU64]>>,
     /// What finished threads counted, less everything before the last reset.
     base: Sums,
-    errors: BTreeMap<String, u64>,
+    errors: BTreeMap<Vec<u8>, u64>,
 }
 
 impl Statistics {
@@ -158,7 +161,7 @@ impl Statistics {
     }
 
     /// The number of error replies with each code.
-    pub fn errors(&self) -> BTreeMap<String, u64> {
+    pub fn errors(&self) -> BTreeMap<Vec<u8>, u64> {
         self.0.lock().errors.clone()
     }
 

@@ -54,7 +54,7 @@ fn answer(engine: &Arc<Engine>, mut socket: TcpStream) -> io::Result<()> {
         match worker.transact(&mut Client::internal(engine), Plan::GATE, |cx| {
             info_text(cx, &[b"default", b"commandstats"])
         }) {
-            Some(info) => ("200 OK", render(&info)),
+            Some(info) => ("200 OK", render(&String::from_utf8_lossy(&info))),
             None => ("503 Service Unavailable", "A script is busy.\n".into()),
         }
     };
@@ -98,9 +98,10 @@ fn render(info: &str) -> String {
             .iter()
             .find_map(|&(prefix, name, label)| Some((name, label, field.strip_prefix(prefix)?)));
         let Some((family, label, member)) = family else {
-            add(field.into(), "", value);
+            add(field.replace('-', "_"), "", value);
             continue;
         };
+        let member = member.replace('\\', "\\\\").replace('"', "\\\"");
         for (part, value) in value.split(',').filter_map(|pair| pair.split_once('=')) {
             add(format!("{family}_{part}"), &format!("{{{label}=\"{member}\"}}"), value);
         }

@@ -14,7 +14,7 @@ pub const SYNTAX: Objection = "Syntax error";
 const UNKNOWN: Objection = "Unknown command or category name in ACL";
 
 /// Redis's commands that Kermes lacks. Rules may name them, so that existing files load.
-const ABSENT: &str = "debug failover hotkeys module|load module|loadex module|unload pfdebug pfselftest psync \
+const ABSENT: &str = "debug failover module|load module|loadex module|unload pfdebug pfselftest psync \
     replconf replicaof slaveof sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
     vrandmember vrange vrem vsetattr vsim";
 

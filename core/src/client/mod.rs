@@ -50,6 +50,8 @@ bitflags::bitflags! {
         const NO_EVICT = 1 << 9;
         /// It has yet to authenticate, so its connection takes only small requests.
         const UNAUTHENTICATED = 1 << 10;
+        /// `HOTKEYS` is measuring its present command.
+        const MEASURED = 1 << 15;
         /// It keeps a cache, and is told when that goes stale.
         const TRACKING = 1 << 16;
         /// `CLIENT CACHING` has made an exception of its next command.

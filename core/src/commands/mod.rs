@@ -84,6 +84,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, server::COMMANDS),
     (Group::Server, server::config::COMMANDS),
     (Group::Server, server::introspection::COMMANDS),
+    (Group::Server, server::hot_keys::COMMANDS),
     (Group::Server, server::latency::COMMANDS),
     (Group::Server, database::COMMANDS),
     (Group::Server, memory::COMMANDS),

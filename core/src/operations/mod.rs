@@ -1,17 +1,20 @@
 //! What an operator sees and steers: timings, the slow log, monitors, pausing, and the server around the store.
 
+mod hot_keys;
 mod latency;
 mod monitor;
 mod pause;
 mod rates;
 mod saving;
 mod slow_log;
+pub(crate) mod system;
 pub(crate) mod targets;
 mod timings;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+pub use hot_keys::{Brief, HotKeys, Ranking, Survey};
 pub use latency::{Spike, Spikes};
 pub use monitor::Monitors;
 pub use pause::{Pause, Scope};
@@ -45,6 +48,7 @@ pub struct Operations {
     pub slow_log: Mutex<SlowLog>,
     pub spikes: Mutex<Spikes>,
     pub monitors: Monitors,
+    pub hot_keys: HotKeys,
     pub pause: Pause,
     pub rates: Mutex<Rates>,
     pub(crate) targets: targets::Targets,

@@ -12,7 +12,7 @@ use crate::commands::{
 };
 use crate::context::Door;
 use crate::engine::Features;
-use crate::operations::Pause;
+use crate::operations::{HotKeys, Pause};
 use crate::reply::Reply;
 use crate::statistics::{Counter, Counters};
 use crate::{Error, Result, share};
@@ -38,6 +38,9 @@ pub fn admit(
     door: &mut dyn Door,
 ) -> Result<Verdict> {
     let mut features = worker.engine.features();
+    if features.contains(Features::SURVEYED) && !client.modes.contains(Modes::MEASURED) {
+        return Ok(Verdict::Answered(HotKeys::measure(worker, client, command, arguments, reply, door)));
+    }
     if features.contains(Features::ATTACHED) {
         // The owner judges by its own state.
         features &= Features::ATTACHED | Features::POISONED;

@@ -1,14 +1,14 @@
 //! `INFO`. A field that Kermes does not measure is left out, never made up.
 
 use std::env::consts::{ARCH, OS};
-use std::fmt::{Display, Write};
+use std::fmt::Display;
+use std::io::Write;
 
-use super::system;
 use crate::client::{Modes, Topic};
 use crate::commands::all;
 use crate::commands::prelude::*;
 use crate::keyspace::{Database, SHARDS, Totals};
-use crate::operations::{Pause, Rates, Scope, unsaved_changes};
+use crate::operations::{HotKeys, Pause, Rates, Scope, system, unsaved_changes};
 use crate::persist::{self, Task};
 use crate::settings::Id;
 use crate::statistics::Counter;
@@ -24,6 +24,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Stats", true, statistics),
     ("Replication", true, replication),
     ("CPU", true, processor),
+    ("Hotkeys", true, hot_keys),
     ("Modules", true, |_, _| {}),
     ("Commandstats", false, commands),
     ("Errorstats", true, errors),
@@ -32,7 +33,8 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Keyspace", true, keyspace),
 ];
 
-pub struct Report(String);
+/// Error codes come from scripts, so it need not be UTF-8.
+pub struct Report(Vec<u8>);
 
 impl Report {
     pub fn field(&mut self, name: impl Display, value: impl Display) {
@@ -53,15 +55,15 @@ impl Report {
 }
 
 pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    reply.verbatim(*b"txt", info_text(cx, args.rest()).as_bytes())
+    reply.verbatim(*b"txt", &info_text(cx, args.rest()))
 }
 
 /// The named `sections`, or the default ones. The transaction has the gate.
-pub fn info_text(cx: &mut Context, sections: &[&[u8]]) -> String {
+pub fn info_text(cx: &mut Context, sections: &[&[u8]]) -> Vec<u8> {
     let asks = |name: &str| sections.iter().any(|asked| asked.eq_ignore_ascii_case(name.as_bytes()));
     let (wants_all, wants_default) =
         (asks("all") || asks("everything"), sections.is_empty() || asks("default"));
-    let mut report = Report(String::new());
+    let mut report = Report(Vec::new());
     for &(title, is_default, write) in SECTIONS {
         if wants_all || (wants_default && is_default) || asks(title) {
             let gap = if report.0.is_empty() { "" } else { "\r\n" };
@@ -256,6 +258,12 @@ fn processor(_: &mut Context, report: &mut Report) {
     report.field("used_cpu_user", format_args!("{user:.6}"));
 }
 
+fn hot_keys(cx: &mut Context, report: &mut Report) {
+    if let Some(survey) = &*HotKeys::of(cx.engine) {
+        report.field("hotkeys-tracking-active", u8::from(survey.is_active()));
+    }
+}
+
 fn commands(cx: &mut Context, report: &mut Report) {
     let (sums, timings) = (cx.engine.statistics.sums(), cx.engine.operations.timings.sums());
     for command in all() {
@@ -277,7 +285,8 @@ fn commands(cx: &mut Context, report: &mut Report) {
 
 fn errors(cx: &mut Context, report: &mut Report) {
     for (code, count) in cx.engine.statistics.errors() {
-        report.field(format_args!("errorstat_{code}"), format_args!("count={count}"));
+        report.0.extend(b"errorstat_".iter().chain(&code));
+        report.field("", format_args!("count={count}"));
     }
 }
 

@@ -1,10 +1,10 @@
 //! The commands that concern the whole server.
 
 pub mod config;
+pub mod hot_keys;
 pub mod info;
 pub mod introspection;
 pub mod latency;
-mod system;
 
 use crate::client::Modes;
 use crate::commands::prelude::*;
