@@ -11,7 +11,26 @@ pub struct Operation {
     pub called: u64,
     pub returned: u64,
     pub action: Action,
-    pub reply: Value,
+    pub told: Told,
+}
+
+#[derive(Debug)]
+pub enum Told {
+    Reply(Value),
+    /// As `Debug` writes the reply.
+    Text(String),
+    /// A process was killed, so the action took effect before its return or never.
+    Nothing,
+}
+
+impl Told {
+    fn allows(&self, reply: &Value) -> bool {
+        match self {
+            Self::Reply(told) => told == reply,
+            Self::Text(told) => *told == format!("{reply:?}"),
+            Self::Nothing => true,
+        }
+    }
 }
 
 /// Each client's operations are in the order that it made them.
@@ -28,14 +47,13 @@ pub fn is_linearizable(clients: &[Vec<Operation>]) -> bool {
         let Some(first_return) = next.clone().map(|(_, operation)| operation.returned).min() else {
             return true;
         };
-        for (client, operation) in next.filter(|(_, operation)| operation.called < first_return) {
-            let (mut progress, mut state) = (progress.clone(), state.clone());
+        for (client, operation) in next.filter(|(_, operation)| operation.called <= first_return) {
+            let (mut progress, mut applied) = (progress.clone(), state.clone());
             progress[client] += 1;
-            if state.apply(&operation.action) == operation.reply
-                && seen.insert((progress.clone(), state.clone()))
-            {
-                to_explore.push((progress, state));
-            }
+            let applied = operation.told.allows(&applied.apply(&operation.action)).then_some(applied);
+            let skipped = matches!(operation.told, Told::Nothing).then(|| state.clone());
+            let points = applied.into_iter().chain(skipped).map(|state| (progress.clone(), state));
+            to_explore.extend(points.filter(|point| seen.insert(point.clone())));
         }
     }
     false

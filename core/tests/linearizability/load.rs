@@ -5,7 +5,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use kermes::{Session, Value};
 
-use crate::model::{Action, EXPIRING, LISTS, STRINGS, list_key, string_key};
+use crate::model::{Action, EXPIRING, LISTS, STRINGS, bulk, list_key, string_key};
 
 const LIFE: Duration = Duration::from_hours(1);
 /// Runs the commands in its arguments, each of which is words with spaces between.
@@ -46,7 +46,7 @@ pub fn random_action(rng: &mut Rng) -> Action {
         5..9 => Action::Script((0..rng.usize(2..5)).map(|_| single(rng, EXPIRING)).collect()),
         9..12 => Action::BlockingPop,
         12 | 13 => Action::BlockingMove(rng.usize(..LISTS), rng.usize(..LISTS)),
-        14 | 15 => Action::Swap { key: rng.usize(..STRINGS), seen: None },
+        14 | 15 => Action::Swap(rng.usize(..STRINGS)),
         16 => Action::Flush,
         17 => Action::ExpireAll,
         _ => single(rng, 0),
@@ -93,26 +93,28 @@ fn transaction(session: &mut Session, actions: &[Action]) -> Value {
 }
 
 /// The reply, or `None` for an action that had no effect and promises nothing.
-pub fn perform(session: &mut Session, action: &mut Action) -> Option<Value> {
+pub fn perform(session: &mut Session, action: &Action) -> Option<Value> {
     Some(match action {
         Action::ExpireAll => {
-            session.store().advance_clock(LIFE * 2);
-            Value::Null
+            session.store().try_advance_clock(LIFE * 2).map_or_else(Value::Error, |()| Value::Null)
         }
         Action::Transaction(actions) => transaction(session, actions),
         Action::Script(actions) => {
             let arguments =
                 ["EVAL", SCRIPT, "0"].map(String::from).into_iter().chain(actions.iter().map(line));
-            session.call(&arguments.collect::<Vec<_>>()).unwrap()
+            session.call(&arguments.collect::<Vec<_>>()).unwrap_or_else(Value::Error)
         }
-        Action::Swap { key, seen } => {
+        Action::Swap(key) => {
             send(session, &format!("WATCH {}", string_key(*key)));
-            *seen = session
+            let seen = session
                 .get(string_key(*key))
                 .unwrap()
                 .map(|text| str::from_utf8(&text).unwrap().parse().unwrap());
-            let ran = transaction(session, &[Action::Set(*key, seen.unwrap_or(0) + 1)]) != Value::Null;
-            return ran.then(Value::ok);
+            match transaction(session, &[Action::Set(*key, seen.unwrap_or(0) + 1)]) {
+                Value::Null => return None,
+                Value::Array(_) => bulk(seen),
+                failure => failure,
+            }
         }
         single => send(session, &line(single)),
     })

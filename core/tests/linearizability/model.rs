@@ -33,11 +33,9 @@ pub enum Action {
     Transaction(Vec<Action>),
     /// The keys are not declared.
     Script(Vec<Action>),
-    /// `WATCH`, `GET`, and a `SET` of the next number if nothing came between. Only its successes are recorded.
-    Swap {
-        key: usize,
-        seen: Option<i64>,
-    },
+    /// `WATCH`, `GET`, and a `SET` of the next number if nothing came between. Only its successes are recorded,
+    /// with what they read.
+    Swap(usize),
 }
 
 #[derive(Clone, Debug, Default, Hash, PartialEq, Eq)]
@@ -55,7 +53,7 @@ pub fn list_key(index: usize) -> String {
     format!("list:{index}")
 }
 
-fn bulk(number: Option<i64>) -> Value {
+pub fn bulk(number: Option<i64>) -> Value {
     number.map_or(Value::Null, |number| number.to_string().as_str().into())
 }
 
@@ -117,10 +115,11 @@ impl State {
             Action::Transaction(ref actions) | Action::Script(ref actions) => {
                 Value::Array(actions.iter().map(|action| self.apply(action)).collect())
             }
-            Action::Swap { key, seen } if self.number(key) == seen => {
-                self.set(key, seen.unwrap_or(0) + 1, false)
+            Action::Swap(key) => {
+                let seen = self.number(key);
+                self.set(key, seen.unwrap_or(0) + 1, false);
+                bulk(seen)
             }
-            Action::Swap { .. } => Value::Null,
         }
     }
 }
