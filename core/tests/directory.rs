@@ -46,10 +46,25 @@ fn a_second_owner_is_told_who_has_the_directory() {
     let directory = tempfile::tempdir().unwrap();
     let first = Store::open(&directory).unwrap();
     let error = Store::own(&directory, Settings::default()).err().unwrap();
-    assert!(error.to_string().ends_with(&format!("in use by process {}", std::process::id())), "{error}");
+    assert!(error.to_string().contains(&format!("in use by process {};", std::process::id())), "{error}");
     assert!(matches!(kermes::check(&directory, Settings::default()), Err(StorageError::Locked { .. })));
     first.close().unwrap();
     Store::open(&directory).unwrap();
+}
+
+#[test]
+fn a_script_or_transaction_that_only_reads_may_expire_a_key_of_a_closed_store() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(&directory).unwrap();
+    call(&store, "MSETEX 2 one 1 other 2 EX 3600");
+    store.close().unwrap();
+    // Without the sweep that `advance_clock` makes.
+    store.engine().clock.advance(std::time::Duration::from_hours(2));
+    assert_eq!(call(&store, "EVAL return(redis.call('get','one')) 0"), Value::Null);
+    let mut session = store.session();
+    let [.., last] = [&["MULTI"][..], &["GET", "other"], &["EXEC"]].map(|command| session.call(command));
+    assert_eq!(last, Ok(Value::Array(vec![Value::Null])));
+    assert!(session.call(&["EVAL", "return redis.call('set', 'one', 1)", "0"]).is_err());
 }
 
 #[test]

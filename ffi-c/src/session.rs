@@ -70,6 +70,14 @@ impl kermes_session {
         if let [command] = commands {
             return self.run_one(command);
         }
+        let mut commands = commands;
+        while !commands.is_empty() && !self.session.store().is_owner() {
+            let done = self.session.run_together(commands.iter(), &mut self.reply, &mut ());
+            if done == 0 {
+                self.run_one(&commands[0]);
+            }
+            commands = &commands[done.max(1)..];
+        }
         for commands in commands.chunks(PREFETCHED) {
             self.session.begin_batch(commands.iter().filter_map(|command| command.get(1).copied()));
             for command in commands {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from functools import cached_property
 from typing import Any, Self
 
@@ -27,6 +28,25 @@ class _Model:
         self.shortcut._resemble(client)
 
 
+def _shallow_copy(original: Any) -> Any:
+    copy = object.__new__(type(original))
+    vars(copy).update(vars(original))
+    return copy
+
+
+class _DefaultRetry:
+    """Stands for redis-py's default `retry`, whose deep copy would take half the time of making a client."""
+
+    _parameters = inspect.signature(redis.Redis.__init__).parameters
+    position, original = list(_parameters).index("retry") - 1, _parameters["retry"].default
+
+    def __deepcopy__(self, _: object) -> Any:
+        # Its backoff is its only part that can change.
+        retry = _shallow_copy(self.original)
+        retry._backoff = _shallow_copy(retry._backoff)
+        return retry
+
+
 class Redis(Shortcut, redis.Redis):
     """redis-py's `Redis`, on a store inside this process.
 
@@ -45,6 +65,8 @@ class Redis(Shortcut, redis.Redis):
             return
 
         single = kwargs.pop("single_connection_client", False)
+        if len(args) <= _DefaultRetry.position and type(self) is Redis and not kwargs.get("connection_pool"):
+            kwargs.setdefault("retry", _DefaultRetry())
         super().__init__(*args, **kwargs)
         pool, owns_pool = self.connection_pool, self.auto_close_connection_pool
         store = choose_store(store, path)

@@ -36,7 +36,8 @@ class Connection(redis.Connection):
         store = None if isinstance(self, SSLConnection) else store_for(self)
         if store is None:
             return _dial(self)
-        return Socket(Link(store._engine), ("127.0.0.1", self.port), self.socket_timeout)
+        link = Link(store._engine, self.socket_timeout)
+        return Socket(link, ("127.0.0.1", self.port), self.socket_timeout)
 
     def connect(self) -> None:
         """A pool calls this whenever it hands the connection out, which ends any loan of its session."""

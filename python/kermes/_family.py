@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from kermes import _native
+from kermes import _forks, _native
 
 _PARENT = "KERMES_PARENT"
 _RUNNER = "KERMES_RUNNER"
@@ -76,6 +76,8 @@ def _announce() -> None:
 _head = _find_head()
 _announce()
 os.register_at_fork(after_in_child=_announce)
+if sys.version_info >= (3, 12):
+    _forks.excuse_own_threads()
 
 
 def default_engine(port: int) -> _native.Engine:

@@ -127,13 +127,13 @@ impl Engine {
     }
 
     /// Its errors are those of a socket that cannot connect.
-    pub fn connect(&self) -> PyResult<Box<Line>> {
+    pub fn connect(&self, timeout: Option<Duration>) -> PyResult<Box<Line>> {
         let mut state = self.state()?;
         let store = state.store.as_ref().ok_or_else(|| refused("The store is closed"))?;
         if !self.connected() {
             return Err(refused("The store is disconnected"));
         }
-        let line = Line::new(store);
+        let line = Line::new(store, timeout);
         if state.bells.len() == state.bells.capacity() {
             state.bells.retain(|bell| bell.strong_count() > 0);
         }

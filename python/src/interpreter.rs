@@ -173,6 +173,12 @@ pub fn set_attribute(object: &Object<'_>, name: &Object<'_>, value: Option<&Obje
     fetched(object.py(), (status == 0).then_some(()))
 }
 
+/// Whether Ctrl-C has been pressed, if this is the main thread. Its handler will then not run for it.
+pub fn take_interrupt(_attached: Python<'_>) -> bool {
+    // SAFETY: the thread is attached.
+    unsafe { ffi::PyOS_InterruptOccurred() != 0 }
+}
+
 /// Makes Ctrl-C come again, if it was what ended a call whose errors are otherwise ignored.
 pub fn keep_interrupt(py: Python<'_>, error: &PyErr) {
     if error.is_instance_of::<pyo3::exceptions::PyKeyboardInterrupt>(py) {

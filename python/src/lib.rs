@@ -9,6 +9,7 @@ mod awaitable;
 mod bell;
 mod cell;
 mod conversation;
+mod doors;
 mod engine;
 mod family;
 mod fork;
@@ -49,5 +50,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(methods::parameters, module)?)?;
     module.add_function(wrap_pyfunction!(serve, module)?)?;
     awaitable::prepare(py);
+    doors::signal_module(py)?;
     fork::watch(module)
 }

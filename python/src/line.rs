@@ -2,7 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kermes::Store;
 use kermes::client::Origin;
@@ -14,10 +14,12 @@ use kermes::session::Outcome;
 use pyo3::prelude::*;
 
 use crate::bell::Bell;
+use crate::doors::{Detaching, Signals};
 use crate::fork::Unforked;
 use crate::interpreter::Object;
 use crate::loans::Loan;
 use crate::objects::{Objects, Scalar, Shape, Style};
+use crate::words::{Recording, Slices};
 
 /// How long a command waits for a lock with the interpreter's lock held. After that Python does the waiting.
 const PATIENCE: Duration = Duration::from_micros(200);
@@ -28,6 +30,10 @@ pub struct Line {
     pub style: Style,
     /// It rings for anything that the native path would not notice, such as being killed.
     pub bell: Arc<Bell>,
+    /// Whether another process owned the store at the last call.
+    pub is_remote: bool,
+    /// The words of a call to that process.
+    copy: Recording,
 }
 
 /// What became of a native call.
@@ -39,9 +45,12 @@ pub enum Attempt<'py> {
 }
 
 impl Line {
-    pub fn new(store: &Store) -> Box<Self> {
+    pub fn new(store: &Store, timeout: Option<Duration>) -> Box<Self> {
         let (mut session, bell) = (store.session(), Arc::<Bell>::default());
         session.set_patience(PATIENCE);
+        if let Some(timeout) = timeout {
+            session.set_owner_timeout(timeout);
+        }
         let handle = &session.client().handle;
         // `CLIENT KILL` picks its victims by address, so each line has one of its own.
         let (address, local_address) = (format!("embedded:{}", handle.id), "embedded:0".into());
@@ -50,7 +59,8 @@ impl Line {
         _ = handle.profile.origin.set(origin);
         session.mailbox().set_waker(Some(Arc::clone(&bell).into()));
         let reply = Reply::new(Encoding::Packed, Protocol::Resp2);
-        Box::new(Self { pipe: Unforked::new(Pipe::new(session)), reply, style: Style::default(), bell })
+        let (pipe, is_remote) = (Unforked::new(Pipe::new(session)), !store.is_owner());
+        Box::new(Self { pipe, reply, style: Style::default(), bell, is_remote, copy: Recording::default() })
     }
 
     #[inline(always)]
@@ -64,7 +74,7 @@ impl Line {
         py: Python<'_>,
         work: impl Send + FnOnce(&mut Self, &mut dyn Door) -> R,
     ) -> PyResult<R> {
-        let mut signals = Signals { bell: Arc::clone(&self.bell), looked: None, raised: None };
+        let mut signals = Signals::new(self);
         let result = py.detach(|| work(self, &mut signals));
         signals.raised.map_or(Ok(result), Err)
     }
@@ -76,8 +86,25 @@ impl Line {
         match self.pipe.session.start_with(command, words, &mut self.reply, door) {
             Outcome::Done => true,
             Outcome::Stalled => false,
-            Outcome::Blocked => !self.pipe.session.give_up(&mut self.reply),
+            Outcome::Blocked => !self.give_up(door),
         }
+    }
+
+    #[cold]
+    fn give_up(&mut self, door: &mut dyn Door) -> bool {
+        door.waiting(|| self.pipe.session.give_up(&mut self.reply))
+    }
+
+    /// Other threads run during a wait for the owner, and could change a list that the words came from.
+    fn start_remote(&mut self, py: Python<'_>, command: &'static Command, words: &[&[u8]]) -> bool {
+        let (mut copy, mut slices) = (mem::take(&mut self.copy), Slices::new());
+        let place = copy.add(words);
+        copy.read(&place, &mut slices);
+        let is_done = self.start(command, &slices, &mut Detaching(py));
+        drop(slices);
+        copy.clear();
+        (self.copy, self.is_remote) = (copy, !self.pipe.session.store().is_owner());
+        is_done
     }
 }
 
@@ -92,8 +119,8 @@ pub fn run<'py>(
     raw: bool,
 ) -> Attempt<'py> {
     let line = loan.line();
-    let is_done = if may_take_long(command) {
-        match run_detached(py, line, command, words) {
+    let is_done = if may_take_long(command) | line.is_remote {
+        match run_aside(py, line, command, words) {
             Some(is_done) => is_done,
             None => return Attempt::Made(None),
         }
@@ -123,8 +150,12 @@ pub fn run<'py>(
     }))
 }
 
+/// Runs a command that may let other threads in.
 #[inline(never)]
-fn run_detached(py: Python<'_>, line: &mut Line, command: &'static Command, words: &[&[u8]]) -> Option<bool> {
+fn run_aside(py: Python<'_>, line: &mut Line, command: &'static Command, words: &[&[u8]]) -> Option<bool> {
+    if !may_take_long(command) {
+        return Some(line.start_remote(py, command, words));
+    }
     crate::interpreter::raised(py, line.detached(py, |line, door| line.start(command, words, door)))
 }
 
@@ -154,31 +185,13 @@ pub fn may_take_long(command: &Command) -> bool {
     command.group == Group::Scripting || command.is(ADMIN)
 }
 
-/// Whether a command may change what its connection is or whether it can be lent, and so has to go to one
-/// that the pool has handed out.
-pub fn changes_connection(command: &Command) -> bool {
+/// Whether a command has to go to a connection that the pool has handed out: it may change what the connection is or
+/// whether it can be lent, or it waits for the network.
+pub fn needs_connection(command: &Command) -> bool {
     match command.name {
         "ping" | "echo" | "client|id" | "client|getname" => false,
         "acl|setuser" | "acl|deluser" | "acl|load" | "config|set" | "monitor" | "shutdown" | "sync"
-        | "psync" | "replconf" | "readonly" | "readwrite" | "asking" => true,
+        | "psync" | "replconf" | "readonly" | "readwrite" | "asking" | "migrate" => true,
         _ => matches!(command.group, Group::Connection | Group::Transactions) || command.is(WHILE_SUBSCRIBED),
-    }
-}
-
-struct Signals {
-    bell: Arc<Bell>,
-    looked: Option<Instant>,
-    raised: Option<PyErr>,
-}
-
-impl Door for Signals {
-    fn while_busy(&mut self) -> bool {
-        // Attaching can take a whole switch interval, for which the script stands still.
-        const INTERVAL: Duration = Duration::from_millis(50);
-        if self.raised.is_none() && self.looked.get_or_insert_with(Instant::now).elapsed() >= INTERVAL {
-            self.raised = Python::try_attach(|py| py.check_signals().err()).flatten();
-            self.looked = None;
-        }
-        self.raised.is_some() || self.bell.is_cut()
     }
 }

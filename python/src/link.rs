@@ -7,6 +7,7 @@
 use std::mem;
 use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use pyo3::exceptions::PyBrokenPipeError;
 use pyo3::prelude::*;
@@ -26,6 +27,8 @@ pub const RETRY: f64 = 0.001;
 #[pyclass(frozen, module = "kermes._native")]
 pub struct Link {
     engine: Py<Engine>,
+    /// The connection's `socket_timeout`.
+    timeout: Option<Duration>,
     /// Nothing detaches or runs Python code while it holds this lock.
     doorstep: Mutex<Doorstep>,
     state: TryCell<State>,
@@ -49,11 +52,15 @@ struct State {
 #[pymethods]
 impl Link {
     #[new]
-    fn new(engine: Py<Engine>) -> PyResult<Self> {
-        let line = engine.get().connect()?;
+    fn new(engine: Py<Engine>, timeout: Option<f64>) -> PyResult<Self> {
+        let timeout = timeout
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .filter(|time| !time.is_zero());
+        let line = engine.get().connect(timeout)?;
         let bell = Arc::clone(&line.bell);
         Ok(Self {
             engine,
+            timeout,
             doorstep: Mutex::new(Doorstep { input: Vec::new(), bell, abandoned: Vec::new(), may_lend: true }),
             state: TryCell::new(State {
                 conversation: Conversation::default(),
@@ -107,7 +114,7 @@ impl Link {
         if bell.is_cut() || (!is_reserved && state.fetch(py, &bell)) {
             return Ok(true);
         }
-        let Ok(line) = self.engine.get().connect() else { return Ok(true) };
+        let Ok(line) = self.engine.get().connect(self.timeout) else { return Ok(true) };
         bell.abandon();
         let mut doorstep = self.doorstep();
         doorstep.abandoned.retain(|bell| !bell.has_rung());

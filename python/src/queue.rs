@@ -10,6 +10,7 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
+use crate::doors::Detaching;
 use crate::interpreter::{Object, fetched, new_list, raised};
 use crate::line::{self, Line};
 use crate::loans::Loan;
@@ -97,7 +98,7 @@ impl Queue {
         let mut done = if is_long {
             line.detached(py, |line, door| work(line, door, 0))?
         } else {
-            work(line, &mut (), 0)
+            work(line, &mut Detaching(py), 0)
         };
         if done == 0 {
             return Ok(None);
@@ -143,7 +144,14 @@ impl Queue {
     fn run_from(&self, from: usize, line: &mut Line, door: &mut dyn Door) -> usize {
         let (session, reply) = (&mut line.pipe.session, &mut line.reply);
         let (mut done, mut words) = (from, Slices::new());
-        'all: for batch in self.entries[from..].chunks(BATCH) {
+        'all: while done < self.len() {
+            let (rest, is_remote) = (&self.entries[done..], !session.store().is_owner());
+            let commands = rest.iter().map(|entry| self.words.words(&entry.words).collect::<Slices>());
+            if is_remote && let answered @ 1.. = session.run_together(commands, reply, door) {
+                done += answered;
+                continue;
+            }
+            let batch = &rest[..if is_remote { 1 } else { rest.len().min(BATCH) }];
             session.begin_batch(batch.iter().filter_map(|entry| self.words.words(&entry.words).nth(1)));
             for entry in batch {
                 self.words.read(&entry.words, &mut words);

@@ -121,7 +121,7 @@ fn spell<'a, 'py>(
     rest.iter().try_for_each(|value| words.push_value(value.as_borrowed()))?;
     commands::resolve(words.as_slices())
         .ok()
-        .filter(|command| command.takes(words.as_slices().len()) && !line::changes_connection(command))
+        .filter(|command| command.takes(words.as_slices().len()) && !line::needs_connection(command))
 }
 
 #[pymethods]

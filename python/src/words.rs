@@ -163,6 +163,11 @@ impl<'a, 'py> Words<'a, 'py> {
 pub struct Recording(Vec<u8>);
 
 impl Recording {
+    pub fn clear(&mut self) {
+        self.0.clear();
+        self.0.shrink_to(64 << 10);
+    }
+
     /// Says where the words went.
     #[inline]
     pub fn add(&mut self, words: &[&[u8]]) -> Range<usize> {

@@ -1,5 +1,7 @@
 """A process's children share its stores in memory."""
 
+import sys
+
 import pytest
 
 from tests.processes.support import run
@@ -41,6 +43,27 @@ def test_clients_made_before_a_fork_work_in_children_and_grandchildren(tmp_path)
             print(clients[0].get("n"))
     """
     assert run(tmp_path, program) == "b'15'"
+
+
+def test_only_the_programs_own_threads_make_a_fork_warn(tmp_path):
+    program = """
+        import kermes, os, pathlib, threading, warnings
+        def count_warnings():
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                if os.fork() == 0:
+                    kermes.Redis().incr("n"), os._exit(0)
+            os.wait()
+            return len(caught)
+        kermes.Redis().ping()
+        # A thread takes its name once it runs.
+        names = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+        while sum(not name.startswith("kermes") for name in names()) > 1:
+            pass
+        print(count_warnings())
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+        print(count_warnings())
+    """
+    assert run(tmp_path, program).split() == ["0", "1" if sys.version_info >= (3, 12) else "0"]
 
 
 def test_subprocesses_share_only_under_the_runner(tmp_path):
@@ -115,7 +138,7 @@ def test_a_child_forked_under_contention_takes_over_and_serves_threads(tmp_path)
         [thread.join() for thread in start("n", 200)]
         print(r.get("n"), int(r.get("busy")) >= 100)
     """
-    assert run(tmp_path, program) == "b'800' True"
+    assert run(tmp_path, program, "-Wignore::DeprecationWarning") == "b'800' True"
 
 
 def test_forking_is_safe_while_the_first_child_makes_the_parent_start_its_store(tmp_path):

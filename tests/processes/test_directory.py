@@ -1,10 +1,9 @@
 """Processes that name one directory."""
 
 import asyncio
-import os
 import signal
 import sysconfig
-import time
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,9 +11,9 @@ import pytest
 import redis
 
 import kermes
-from tests.processes.support import owner_of, run
-from tests.python.conftest import blocked_clients, wait_until
-from tests.support.servers import Server
+from tests.processes.support import owner_of, run, stopped
+from tests.python.conftest import blocked_clients, python, wait_until
+from tests.support.servers import Server, free_port
 
 
 def test_a_stock_client_reaches_a_store_by_its_url(kermes_store, kermes_client):
@@ -38,6 +37,18 @@ def test_a_process_attaches_to_a_server_and_outlives_it():
             server.process.terminate()
             wait_until(lambda: store.is_owner)
             assert client.append("key", "!") == 6
+
+
+def test_a_server_refuses_a_directory_that_another_process_owns(tmp_path):
+    server = Path(sysconfig.get_path("scripts"), "kermes-server")
+    with owner_of(tmp_path) as owner:
+        flags = ["--bind", "127.0.0.1", "--port", free_port(), "--dir", tmp_path]
+        result = python(server, *flags)
+        assert result.returncode == 1
+        assert (
+            f"{tmp_path} is in use by process {owner.pid}; start the server first"
+            in result.stdout + result.stderr
+        )
 
 
 @pytest.mark.parametrize(
@@ -69,17 +80,51 @@ def test_clients_carry_on_when_the_owner_goes(tmp_path, end):
             watcher.set("key", 1).execute()
 
 
-def test_a_stopped_owner_means_a_timeout_and_stays_the_owner(tmp_path):
+@pytest.mark.parametrize("timeout", [0.5, None])
+def test_a_stopped_owner_means_a_timeout_and_stays_the_owner(tmp_path, timeout):
     with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store:
-        client = kermes.Redis(store=store)
-        client.incr("n")
-        owner.send_signal(signal.SIGSTOP)
-        os.waitpid(owner.pid, os.WUNTRACED)
-        with pytest.raises(redis.TimeoutError):
+        client = kermes.Redis(store=store, socket_timeout=timeout)
+        wait_until(lambda: answers(client))
+        with stopped(owner), pytest.raises(kermes.OwnerTimeoutError):
             client.incr("n")
-        owner.send_signal(signal.SIGCONT)
-        time.sleep(0.2)
-        assert (client.incr("n"), store.is_owner) == (2, False)
+        wait_until(lambda: answers(client))
+        assert (kermes.Redis(store=store).incr("n"), store.is_owner) == (1, False)
+
+
+def answers(client):
+    try:
+        return client.ping()
+    except redis.TimeoutError:
+        return False
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda client: client.rpush("list", "one"),
+        lambda client: client.rpush("list", "long" * 10**6),
+        lambda client: client.pipeline(transaction=False).rpush("list", "one").llen("list").execute()[1],
+    ],
+    ids=["short", "long", "pipeline"],
+)
+def test_other_threads_run_while_a_call_waits_for_a_stopped_owner(tmp_path, call):
+    with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store:
+        client = kermes.Redis(store=store, socket_timeout=100)
+        client.ping()
+        with stopped(owner):
+            threading.Timer(0.3, owner.send_signal, [signal.SIGCONT]).start()
+            assert call(client) == 1
+
+
+def test_a_pipeline_that_is_running_at_a_kill_is_reported_and_not_retried(tmp_path):
+    with owner_of(tmp_path) as owner, kermes.Store(tmp_path) as store, ThreadPoolExecutor() as threads:
+        client = kermes.Redis(store=store)
+        pipeline = client.pipeline(transaction=False).incr("n").eval("while true do end", 0).incr("n")
+        replies = threads.submit(pipeline.execute, raise_on_error=False)
+        wait_until(lambda: client.get("n"))
+        owner.kill()
+        assert [type(reply) for reply in replies.result(60)] == [kermes.UnknownOutcomeError] * 3
+        assert client.get("n") == b"1"
 
 
 def test_a_command_that_is_running_at_a_kill_is_reported_and_not_retried(tmp_path):

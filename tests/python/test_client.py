@@ -23,6 +23,19 @@ def test_it_is_a_redis_client(r):
     assert r.info()["redis_version"] == "8.8.0"
 
 
+def test_each_client_has_its_own_copy_of_redis_pys_default_retry():
+    ours, other, theirs = (kind().get_retry() for kind in (kermes.Redis, kermes.Redis, redis.Redis))
+    assert (type(ours), vars(ours)) == (type(theirs), vars(theirs))
+    assert ours._backoff is not other._backoff
+
+
+def test_an_error_code_need_not_be_text(kermes_store, r):
+    with pytest.raises(redis.ResponseError):
+        r.eval(b"return redis.error_reply('\xe9:x oops')", 0)
+    reader = kermes.Redis(store=kermes_store, decode_responses=True, encoding="latin-1")
+    assert reader.info("errorstats")["errorstat_\xe9_x"] == {"count": 1}
+
+
 def test_databases_are_apart(kermes_store, r):
     other = kermes.Redis.from_url("redis://localhost/3", store=kermes_store)
     other.set("key", "three")

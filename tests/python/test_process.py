@@ -2,9 +2,11 @@
 
 import os
 import signal
-import subprocess
+import socket
 import sys
 import sysconfig
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -112,6 +114,40 @@ def test_ctrl_c_ends_a_call_and_the_client_goes_on(call):
     assert output_of(program) == "1 1"
 
 
+@pytest.mark.parametrize(
+    ("threshold", "end", "outcome"),
+    [(0, "n > 2e7", "b'20000001'"), (100, "false", "BUSY")],
+    ids=["after the script", "once it is busy"],
+)
+def test_a_signal_handler_may_use_the_store_during_a_script(threshold, end, outcome):
+    program = f"""
+        import kermes, redis, signal
+        r = kermes.Redis(store=kermes.Store(busy_reply_threshold={threshold}))
+        def handle(*_):
+            print(r.get("key"))
+        signal.signal(signal.SIGALRM, handle)
+        script = "redis.call('get', 'key') local n = 0 repeat n = n + 1 until {end} "
+        r.ping()
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        try:
+            r.eval(script + "redis.call('set', 'key', n)", 0)
+        except redis.ResponseError as error:
+            print(str(error).split()[0])
+    """
+    assert output_of(program) == outcome
+
+
+def test_other_threads_run_during_a_migration(r):
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:
+        r.set("key", "value")
+        migration = threads.submit(r.migrate, *listener.getsockname(), "key", 0, 20_000)
+        with listener.accept()[0] as target:
+            for command in b"SELECT", b"RESTORE":
+                assert command in target.recv(1000)
+                target.sendall(b"+OK\r\n")
+            assert migration.result() == b"OK"
+
+
 def test_exit_with_busy_and_blocked_threads_is_clean():
     program = """
         import kermes, threading, time
@@ -135,14 +171,25 @@ def test_exit_with_busy_and_blocked_threads_is_clean():
     assert [output_of(program) for _ in range(3)] == [""] * 3
 
 
-def test_type_checkers_accept_users_code(tmp_path):
-    (tmp_path / "user.py").write_text(
-        "import kermes, redis\n"
-        "client: redis.Redis = kermes.Redis(store=kermes.Store(maxmemory='1mb'), decode_responses=True)\n"
-        "other: redis.asyncio.Redis = kermes.asyncio.from_url('redis://localhost')\n"
-        "kermes.Store().advance_clock('soon')\n"
-    )
-    report = subprocess.run(
-        [sys.executable, "-m", "mypy", "user.py"], cwd=tmp_path, capture_output=True, text=True, check=False
-    ).stdout
-    assert [line.split(":")[1] for line in report.splitlines() if ": error:" in line] == ["4"]
+@pytest.mark.parametrize(
+    "checker",
+    [["mypy"], pytest.param(["pyright", "--pythonpath", sys.executable], marks=pytest.mark.outside)],
+)
+def test_type_checkers_accept_users_code(tmp_path, checker):
+    program = """\
+        import kermes, redis, redis.asyncio
+        kermes.Store().advance_clock("soon")
+        client: redis.Redis = kermes.Redis(store=kermes.Store(maxmemory="1mb"), decode_responses=True)
+        other: redis.asyncio.Redis = kermes.asyncio.from_url("redis://localhost")
+        with kermes.Store("data") as store, kermes.Redis(store=store).pipeline() as pipeline:
+            pipeline.set("key", 1)
+            replies: list[object] = pipeline.execute()
+            kermes.install(store=store, network_ports=[6380])
+        async def main() -> None:
+            await kermes.asyncio.Redis(path="data").set("key", 1)
+    """
+    (tmp_path / "user.py").write_text(textwrap.dedent(program))
+    # Otherwise pyright's launcher asks the network for a newer version.
+    environment = {**os.environ, "PYRIGHT_PYTHON_IGNORE_WARNINGS": "1"}
+    report = python("-m", *checker, "user.py", cwd=tmp_path, env=environment).stdout
+    assert [line.split(":")[1] for line in report.splitlines() if " error:" in line] == ["2"], report

@@ -19,7 +19,7 @@ pub use open_key::{OpenKey, Write};
 use crate::Result;
 use crate::client::{Client, Modes, Tracking, Waiter};
 use crate::clock::Timestamp;
-use crate::commands::{Args, Command, READ_ONLY, WRITE};
+use crate::commands::{Args, Command, WRITE};
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Key, Locked, Participant, Plan};
 use crate::operations::Monitors;
@@ -33,6 +33,20 @@ pub trait Door {
     ///
     /// Once the store is busy, a server answers its other connections here. Python looks for Ctrl-C.
     fn while_busy(&mut self) -> bool;
+
+    /// Runs `wait`, which sleeps for another process. Python lets its other threads run meanwhile.
+    fn step_aside(&mut self, wait: &mut (dyn FnMut() + Send)) {
+        wait();
+    }
+}
+
+impl dyn Door + '_ {
+    /// [`Door::step_aside`], with a result.
+    pub fn waiting<R: Send>(&mut self, wait: impl FnOnce() -> R + Send) -> R {
+        let (mut wait, mut result) = (Some(wait), None);
+        self.step_aside(&mut || result = wait.take().map(|wait| wait()));
+        result.expect("a door runs the wait once")
+    }
 }
 
 /// A door with nothing else to do.
@@ -216,8 +230,8 @@ impl<'a> Context<'a> {
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
         // A blocked command counts when it is answered.
         self.changes.count(Counter::Calls(command), u64::from(!blocked));
-        // A read may log the expiry of a key, which would expire again.
-        if !self.commit() && !blocked && !command.is(READ_ONLY) {
+        // Any other command can only have logged the expiry of a key, which would expire again.
+        if !self.commit() && !blocked && (command.is(WRITE) || self.has_nested_write) {
             reply.truncate(start);
             _ = reply.error(&commit::not_kept(self.engine));
         }

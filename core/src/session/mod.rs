@@ -20,7 +20,7 @@ use crate::client::{Client, Mailbox};
 use crate::commands::{self, Command};
 use crate::context::Door;
 use crate::reply::{Encoding, Item, Protocol, Reader, Reply, Value};
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Store, share};
 
 /// One client of a [`Store`], with its own database, transaction and subscriptions. Give each thread its own.
 ///
@@ -148,6 +148,22 @@ impl Session {
     #[inline]
     pub fn set_patience(&mut self, patience: Duration) {
         self.worker.patience = patience;
+    }
+
+    /// Sets how soon a call gives up on another process that owns the store and has stopped.
+    pub fn set_owner_timeout(&mut self, timeout: Duration) {
+        share::set_timeout(&mut self.client, timeout);
+    }
+
+    /// If another process owns the store, runs the first of `commands` there in one round trip. Returns how many have
+    /// added their replies. After none, start the first in the usual way.
+    pub fn run_together<'a>(
+        &mut self,
+        commands: impl Iterator<Item: AsRef<[&'a [u8]]>>,
+        reply: &mut Reply,
+        door: &mut dyn Door,
+    ) -> usize {
+        share::run_together(&mut self.client, commands, reply, door)
     }
 
     /// Fetches the keys of the next few dozen commands. See [`Worker::begin_batch`].

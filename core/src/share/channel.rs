@@ -5,9 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::PATIENCE;
 use super::region::Region;
 use super::slot::{Side, Slot};
+use crate::context::Door;
 use crate::fork::Socket;
 
 pub const WORDS: usize = 8192;
@@ -24,6 +24,8 @@ pub struct Channel {
     pub region: Arc<Region>,
     pub socket: Arc<Socket>,
     side: Side,
+    /// For how long a long message may make no progress.
+    patience: Duration,
     /// How many more waits go without yielding, and how many will after the next lost turn.
     shyness: (u32, u32),
 }
@@ -34,13 +36,15 @@ pub struct Lost {
     pub has_timed_out: bool,
 }
 
+type GoesOn<'a> = &'a mut dyn FnMut(Slot, &mut dyn Door) -> bool;
+
 pub fn is_timeout(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut)
 }
 
 impl Channel {
-    pub fn new(side: Side, region: Region, socket: Arc<Socket>) -> Self {
-        Self { region: Arc::new(region), socket, side, shyness: (0, 1) }
+    pub fn new(side: Side, region: Region, socket: Arc<Socket>, patience: Duration) -> Self {
+        Self { region: Arc::new(region), socket, side, patience, shyness: (0, 1) }
     }
 
     #[inline]
@@ -53,12 +57,13 @@ impl Channel {
         &mut self,
         request: &[u8],
         response: &mut Vec<u8>,
-        goes_on: &mut dyn FnMut(Slot) -> bool,
+        door: &mut dyn Door,
+        goes_on: GoesOn,
     ) -> Result<(), Lost> {
         let lost = |may_have_run, error| Lost { may_have_run, has_timed_out: is_timeout(&error) };
         // The owner runs nothing before it has been rung and has the whole request.
-        self.send(request).map_err(|error| lost(false, error))?;
-        let waited = self.wait(goes_on);
+        self.send(request, door).map_err(|error| lost(false, error))?;
+        let waited = self.wait(door, goes_on);
         // An owner can die between its answer and its ring.
         if let Err(error) = waited {
             let slot = self.slot();
@@ -68,31 +73,39 @@ impl Channel {
                 return Err(lost(true, error));
             }
         }
-        self.receive(response, usize::MAX).map_err(|error| lost(true, error))
+        self.receive(response, usize::MAX, door).map_err(|error| lost(true, error))
     }
 
     /// Waits for the next request and takes it. Any error ends the channel.
     pub fn accept(&mut self, request: &mut Vec<u8>, limit: usize) -> io::Result<()> {
-        self.wait(&mut |_| true)?;
-        if self.slot().take() { self.receive(request, limit) } else { Err(ErrorKind::InvalidData.into()) }
+        self.wait(&mut (), &mut |_, _| true)?;
+        if self.slot().take() {
+            self.receive(request, limit, &mut ())
+        } else {
+            Err(ErrorKind::InvalidData.into())
+        }
     }
 
-    pub fn send(&self, message: &[u8]) -> io::Result<()> {
+    pub fn send(&self, message: &[u8], door: &mut dyn Door) -> io::Result<()> {
         let (slot, mut socket) = (self.slot(), &**self.socket);
         if slot.put(self.side, message) {
             socket.write_all(&[0])?;
         }
-        if message.len() > slot.capacity() { socket.write_all(message) } else { Ok(()) }
+        if message.len() > slot.capacity() { door.waiting(|| socket.write_all(message)) } else { Ok(()) }
     }
 
-    fn receive(&self, message: &mut Vec<u8>, limit: usize) -> io::Result<()> {
+    fn receive(&self, message: &mut Vec<u8>, limit: usize, door: &mut dyn Door) -> io::Result<()> {
         if message.capacity() > 1 << 20 {
             *message = Vec::new();
         }
-        let Some(length) = self.slot().get(message) else { return Ok(()) };
-        if length > limit {
-            return Err(ErrorKind::InvalidData.into());
+        match self.slot().get(message) {
+            None => Ok(()),
+            Some(length) if length > limit => Err(ErrorKind::InvalidData.into()),
+            Some(length) => door.waiting(|| self.receive_long(message, length)),
         }
+    }
+
+    fn receive_long(&self, message: &mut Vec<u8>, length: usize) -> io::Result<()> {
         message.clear();
         let mut progress = Instant::now();
         while message.len() < length {
@@ -100,19 +113,19 @@ impl Channel {
             match (&**self.socket).take((length - before) as u64).read_to_end(message) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 _ if message.len() > before => progress = Instant::now(),
-                Err(error) if !is_timeout(&error) || progress.elapsed() > PATIENCE => return Err(error),
+                Err(error) if !is_timeout(&error) || progress.elapsed() > self.patience => return Err(error),
                 _ => {}
             }
         }
         Ok(())
     }
 
-    fn wait(&mut self, goes_on: &mut dyn FnMut(Slot) -> bool) -> io::Result<()> {
+    fn wait(&mut self, door: &mut dyn Door, goes_on: GoesOn) -> io::Result<()> {
         if self.linger() || !self.slot().fall_asleep(self.side) {
             return Ok(());
         }
         loop {
-            match (&**self.socket).read(&mut [0]) {
+            match door.waiting(|| (&**self.socket).read(&mut [0])) {
                 Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
                 // The look acquires the message.
                 Ok(_) if self.slot().is_due(self.side) => return Ok(()),
@@ -120,7 +133,7 @@ impl Channel {
                 Err(error) if !is_timeout(&error) && error.kind() != ErrorKind::Interrupted => {
                     return Err(error);
                 }
-                Err(_) if goes_on(self.slot()) => {}
+                Err(_) if goes_on(self.slot(), door) => {}
                 Err(_) => return Err(ErrorKind::TimedOut.into()),
             }
         }

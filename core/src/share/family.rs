@@ -2,9 +2,12 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::os::unix::net::{SocketAddr, UnixListener};
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use rustix::net::SocketAddrUnix;
 
 use super::channel::is_timeout;
 use super::greeting::{self, Welcome};
@@ -84,9 +87,10 @@ impl Family {
     }
 }
 
-pub fn dial(address: &str, name: &str) -> io::Result<Welcome> {
-    let greet = |socket: Socket| system::check_peer(&socket).and_then(|()| greeting::greet(socket, name));
-    Private::open(|| UnixStream::connect_addr(&system::resolve(address)?)).and_then(greet).map_err(|error| {
+pub fn dial(address: &str, name: &str, patience: Duration) -> io::Result<Welcome> {
+    let greet =
+        |socket: Socket| system::check_peer(&socket).and_then(|()| greeting::greet(socket, name, patience));
+    greeting::connect(&system::target(address)?, patience).and_then(greet).map_err(|error| {
         use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound, UnexpectedEof};
         match error.kind() {
             ConnectionRefused | ConnectionReset | BrokenPipe | NotFound | UnexpectedEof => io::Error::new(
@@ -104,7 +108,7 @@ pub fn dial(address: &str, name: &str) -> io::Result<Welcome> {
 mod system {
     use std::os::linux::net::SocketAddrExt;
 
-    use super::{ErrorKind, Socket, SocketAddr, io, runtime};
+    use super::{ErrorKind, Socket, SocketAddr, SocketAddrUnix, io, runtime};
 
     pub fn new_address() -> io::Result<String> {
         Ok(format!("kermes-{}", runtime::unique_name()))
@@ -112,6 +116,10 @@ mod system {
 
     pub fn resolve(address: &str) -> io::Result<SocketAddr> {
         SocketAddr::from_abstract_name(address)
+    }
+
+    pub fn target(address: &str) -> io::Result<SocketAddrUnix> {
+        Ok(SocketAddrUnix::new_abstract_name(address.as_bytes())?)
     }
 
     pub fn check_peer(socket: &Socket) -> io::Result<()> {
@@ -124,7 +132,7 @@ mod system {
 
 #[cfg(not(target_os = "linux"))]
 mod system {
-    use super::{Socket, SocketAddr, io, runtime};
+    use super::{Socket, SocketAddr, SocketAddrUnix, io, runtime};
 
     pub fn new_address() -> io::Result<String> {
         Ok(runtime::new_socket()?.display().to_string())
@@ -132,6 +140,10 @@ mod system {
 
     pub fn resolve(address: &str) -> io::Result<SocketAddr> {
         SocketAddr::from_pathname(address)
+    }
+
+    pub fn target(address: &str) -> io::Result<SocketAddrUnix> {
+        Ok(SocketAddrUnix::new(address)?)
     }
 
     /// The socket's directory has done this.

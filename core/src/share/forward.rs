@@ -30,9 +30,9 @@ const TOO_LONG: Error = Error::new("ERR the request is longer than client-query-
 
 /// A client's dealings with the owner.
 pub struct Remote {
-    line: Arc<Mutex<Line>>,
+    pub(super) line: Arc<Mutex<Line>>,
     /// The latest, which is the one to send again while the client is blocked.
-    request: Vec<u8>,
+    pub(super) request: Vec<u8>,
     is_blocked: bool,
     deadline: Option<Instant>,
     process: crate::fork::Process,
@@ -55,7 +55,7 @@ pub fn forward(
     } else if stays_here(client, command) {
         return Ok(None);
     }
-    let mut remote = client.remote.take().unwrap_or_else(|| Box::new(Remote::new(client)));
+    let mut remote = Remote::take_from(client);
     let outcome = remote.run(worker, client, command, arguments, reply, door);
     client.remote = Some(remote);
     match outcome {
@@ -77,7 +77,7 @@ fn stays_here(client: &Client, command: &Command) -> bool {
     }
 }
 
-fn sets_state(command: &Command) -> bool {
+pub(super) fn sets_state(command: &Command) -> bool {
     (command.is(PUBSUB) && command.is(WHILE_SUBSCRIBED))
         || matches!(
             command.name,
@@ -92,7 +92,7 @@ fn sets_state(command: &Command) -> bool {
 }
 
 /// Whether running it twice does no harm.
-fn may_repeat(command: &Command) -> bool {
+pub(super) fn may_repeat(command: &Command) -> bool {
     let may_write = command.is(WRITE | MAY_REPLICATE | ADMIN) || command.group == Group::Scripting;
     !may_write
         || command.is(READ_ONLY)
@@ -125,6 +125,14 @@ fn without_login<'a>(hello: &[&'a [u8]]) -> wire::Arguments<'a> {
     kept
 }
 
+pub fn set_timeout(client: &mut Client, timeout: Duration) {
+    if is_attached(client.engine()) {
+        let remote = Remote::take_from(client);
+        remote.line.lock().timeout = timeout.clamp(Duration::from_millis(1), Duration::from_hours(24));
+        client.remote = Some(remote);
+    }
+}
+
 /// False if this process turns out to be the owner.
 pub fn advance_clock(engine: &Arc<Engine>, by: Duration) -> Result<bool> {
     let mut remote = Remote::new(&Client::internal(engine));
@@ -141,6 +149,12 @@ impl Remote {
     fn new(client: &Client) -> Self {
         let (line, process) = (Line::new(client), client.engine().sharing.process);
         Self { line, request: Vec::new(), is_blocked: false, deadline: None, process }
+    }
+
+    /// The caller puts it back.
+    #[allow(clippy::unnecessary_box_returns)] // The client keeps it in this box.
+    pub(super) fn take_from(client: &mut Client) -> Box<Self> {
+        client.remote.take().unwrap_or_else(|| Box::new(Self::new(client)))
     }
 
     fn run(
@@ -299,7 +313,7 @@ fn is_array(reply: &[u8], encoding: Encoding) -> bool {
     }
 }
 
-fn adopt(response: Response, user: Option<&[u8]>, client: &mut Client, reply: &mut Reply) {
+pub(super) fn adopt(response: Response, user: Option<&[u8]>, client: &mut Client, reply: &mut Reply) {
     if let Some(name) = user {
         Users::resume(client, name);
     }

@@ -8,12 +8,13 @@ use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
 
 use super::channel::{self, Channel};
@@ -30,9 +31,11 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 const TICK: Duration = Duration::from_millis(100);
 
 #[cfg(target_os = "linux")]
-const FLAGS: (SendFlags, RecvFlags) = (SendFlags::NOSIGNAL, RecvFlags::CMSG_CLOEXEC);
+const FLAGS: (SendFlags, RecvFlags, SocketFlags) =
+    (SendFlags::NOSIGNAL, RecvFlags::CMSG_CLOEXEC, SocketFlags::CLOEXEC);
 #[cfg(not(target_os = "linux"))]
-const FLAGS: (SendFlags, RecvFlags) = (SendFlags::empty(), RecvFlags::empty());
+const FLAGS: (SendFlags, RecvFlags, SocketFlags) =
+    (SendFlags::empty(), RecvFlags::empty(), SocketFlags::empty());
 
 pub struct Welcome {
     pub channel: Channel,
@@ -69,10 +72,10 @@ fn receive(socket: &Socket) -> io::Result<Vec<u8>> {
     (&**socket).read_exact(&mut command).map(|()| command)
 }
 
-fn receive_descriptors(socket: &Socket) -> io::Result<Vec<OwnedFd>> {
+fn receive_descriptors(socket: &Socket, patience: Duration) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
     let (mut control, mut mark) = (RecvAncillaryBuffer::new(&mut space), [0]);
-    let deadline = std::time::Instant::now() + PATIENCE;
+    let deadline = std::time::Instant::now() + patience;
     // A signal restarts the socket's own timeout.
     while let Err(error) =
         rustix::net::recvmsg(&**socket, &mut [IoSliceMut::new(&mut mark)], &mut control, FLAGS.1)
@@ -90,17 +93,33 @@ fn receive_descriptors(socket: &Socket) -> io::Result<Vec<OwnedFd>> {
     Ok(rights.flatten().collect())
 }
 
+/// A stopped owner's queue of connections fills up, so even connecting needs a limit.
+pub fn connect(address: &SocketAddrUnix, patience: Duration) -> io::Result<Socket> {
+    let socket = Private::open(|| {
+        let socket = rustix::net::socket_with(AddressFamily::UNIX, SocketType::STREAM, FLAGS.2, None)?;
+        rustix::io::fcntl_setfd(&socket, rustix::io::FdFlags::CLOEXEC)?;
+        Ok(UnixStream::from(socket))
+    })?;
+    socket.set_read_timeout(Some(patience))?;
+    socket.set_write_timeout(Some(patience))?;
+    rustix::io::retry_on_intr(|| rustix::net::connect(&*socket, address))?;
+    Ok(socket)
+}
+
 /// The caller's side. A refusal is `Unsupported`, and an owner that is still loading is `ResourceBusy`.
-pub fn greet(socket: Socket, name: &str) -> io::Result<Welcome> {
-    socket.set_read_timeout(Some(PATIENCE))?;
-    socket.set_write_timeout(Some(PATIENCE))?;
+pub fn greet(socket: Socket, name: &str, patience: Duration) -> io::Result<Welcome> {
     send(&socket, &[VERSION.as_bytes(), name.as_bytes()], &[])?;
-    let (descriptors, answer) = (receive_descriptors(&socket)?, receive(&socket)?);
-    socket.set_read_timeout(Some(TICK))?;
+    let (descriptors, answer) = (receive_descriptors(&socket, patience)?, receive(&socket)?);
+    socket.set_read_timeout(Some(TICK.min(patience / 4)))?;
     let number = |bytes: &[u8]| bytes.try_into().map(u64::from_le_bytes).map_err(|_| ErrorKind::InvalidData);
     match (wire::take_command(&mut answer.as_slice()).as_deref(), <[OwnedFd; 3]>::try_from(descriptors)) {
         (Some([b"welcome", epoch, process, settings]), Ok([slot, bell, versions])) => Ok(Welcome {
-            channel: Channel::new(Side::Caller, Region::map(&slot.into(), channel::WORDS)?, Arc::new(socket)),
+            channel: Channel::new(
+                Side::Caller,
+                Region::map(&slot.into(), channel::WORDS)?,
+                Arc::new(socket),
+                patience,
+            ),
             bell: Arc::new(Private::open(|| Ok(bell.into()))?),
             versions: Versions::map(&File::from(versions))?,
             epoch: number(epoch)?,
@@ -151,5 +170,5 @@ pub fn welcome(engine: &Engine, socket: &Arc<Socket>) -> io::Result<(Channel, So
         [sharing.epoch.get().copied().unwrap_or(0), std::process::id().into()].map(u64::to_le_bytes);
     let words = [b"welcome".as_slice(), &epoch, &process, &legacy::pack_settings(&engine.settings)];
     send(socket, &words, &[slot.as_fd(), far_bell.as_fd(), versions.as_fd()])?;
-    Ok((Channel::new(Side::Owner, region, Arc::clone(socket)), bell))
+    Ok((Channel::new(Side::Owner, region, Arc::clone(socket), PATIENCE), bell))
 }

@@ -10,7 +10,7 @@ use super::guests::Guests;
 use super::slot::Slot;
 use super::versions::Versions;
 use super::wire::{self, Kind, Request, Response, Status};
-use super::{forward, greeting};
+use super::{batch, forward, greeting};
 use crate::access::Users;
 use crate::client::Modes;
 use crate::context::{Context, Door};
@@ -46,7 +46,7 @@ pub fn serve(socket: Socket, find: &dyn Fn(&str) -> Option<Arc<Engine>>) -> io::
             let status = host.answer(&request, channel.slot()).ok_or(ErrorKind::InvalidData)?;
             let is_listening = host.session.client().modes.intersects(Modes::LISTENING);
             visit.guest.lingers.store(host.is_blocked || is_listening, Relaxed);
-            channel.send(host.reply.as_bytes())?;
+            channel.send(host.reply.as_bytes(), &mut ())?;
             if status == Status::Leaving {
                 return Ok(());
             }
@@ -93,7 +93,7 @@ impl Host {
             _ if is_leaving => Status::Leaving,
             _ if response.is_closed => Status::Stalled,
             Kind::Collect => Status::Done,
-            Kind::Run | Kind::Read => self.run(request, bytes, slot, &mut response)?,
+            Kind::Run | Kind::Read | Kind::Batch => self.run(request, bytes, slot, &mut response)?,
             Kind::Restore => self.restore(bytes)?,
             Kind::AdvanceClock => {
                 let by = u64::from_le_bytes(wire::take_command(&mut bytes)?[0].try_into().ok()?);
@@ -136,6 +136,9 @@ impl Host {
             // They were watched on a connection that has been lost.
             client.handle.watch_broken.store(true, Relaxed);
         }
+        if request.kind == Kind::Batch {
+            return self.run_batch(bytes, slot, response);
+        }
         let mut outcome = Outcome::Done;
         while outcome == Outcome::Done && !bytes.is_empty() {
             let arguments = wire::take_command(&mut bytes)?;
@@ -169,6 +172,19 @@ impl Host {
                 Status::Blocked
             }
         })
+    }
+
+    /// A long reply ends the batch early, so that neither side holds many of them at once.
+    fn run_batch(&mut self, mut bytes: &[u8], mut slot: Slot, response: &mut Response) -> Option<Status> {
+        while !bytes.is_empty() && self.reply.len() < batch::ENOUGH_REPLY_BYTES {
+            let arguments = wire::take_command(&mut bytes)?;
+            let command = batch::command_of(&arguments)?;
+            if self.session.start_with(command, &arguments, &mut self.reply, &mut slot) != Outcome::Done {
+                break;
+            }
+            response.answered = response.answered.checked_add(1)?;
+        }
+        Some(Status::Done)
     }
 
     /// Says for which version, and how long, the reply to the coming read of a key holds.

@@ -13,6 +13,7 @@ use std::time::Duration;
 use super::meeting::open_file;
 use super::{Sharing, wire};
 use crate::access::Users;
+use crate::clock::Clock;
 use crate::engine::Engine;
 use crate::script::Digest;
 use crate::settings::{Id, Settings};
@@ -26,6 +27,8 @@ const SCRIPTS: &str = "scripts";
 
 pub struct Legacy {
     path: PathBuf,
+    /// The store's, or a step ahead of it.
+    clock: Clock,
     scripts: HashSet<Digest>,
     /// Where the last whole script ends.
     length: u64,
@@ -78,8 +81,10 @@ impl Legacy {
     /// Loads the earlier owners' scripts.
     pub fn inherit(path: &Path, engine: &Engine) -> Self {
         let bytes = fs::read(path.join(SCRIPTS)).unwrap_or_default();
-        let (mut legacy, mut rest) =
-            (Self { path: path.to_owned(), scripts: HashSet::new(), length: 0 }, &*bytes);
+        let mut legacy =
+            Self { path: path.to_owned(), clock: Clock::default(), scripts: HashSet::new(), length: 0 };
+        legacy.clock.advance(Duration::from_millis(engine.clock.offset()));
+        let mut rest = &*bytes;
         while let Some(&[source]) = wire::take_command(&mut rest).as_deref() {
             legacy
                 .scripts
@@ -87,6 +92,16 @@ impl Legacy {
             legacy.length = (bytes.len() - rest.len()) as u64;
         }
         legacy
+    }
+
+    fn write_settings(&self, engine: &Engine) -> io::Result<()> {
+        let bytes = [&self.clock.offset().to_le_bytes(), &*pack_settings(&engine.settings)].concat();
+        let mut users = Vec::new();
+        for user in engine.users.all() {
+            wire::put_command(&mut users, &user.declaration());
+        }
+        // Whoever finds the settings expects the users.
+        replace(&self.path, USERS, &users).and_then(|()| replace(&self.path, SETTINGS, &bytes))
     }
 
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
@@ -106,15 +121,16 @@ impl Sharing {
     }
 
     pub(crate) fn bequeath_settings(&self, engine: &Engine) {
-        self.bequeath(|Legacy { path, .. }| {
-            let bytes = [&engine.clock.offset().to_le_bytes(), &*pack_settings(&engine.settings)].concat();
-            let mut users = Vec::new();
-            for user in engine.users.all() {
-                wire::put_command(&mut users, &user.declaration());
-            }
-            // Whoever finds the settings expects the users.
-            replace(path, USERS, &users).and_then(|()| replace(path, SETTINGS, &bytes))
+        self.bequeath(|legacy| legacy.write_settings(engine));
+    }
+
+    /// The new time is written down first. A successor with the old one would bring back keys that were seen to be gone.
+    pub(super) fn advance_clock(&self, engine: &Engine, by: Duration) {
+        self.bequeath(|legacy| {
+            legacy.clock.advance(by);
+            legacy.write_settings(engine)
         });
+        engine.clock.advance(by);
     }
 
     pub(crate) fn bequeath_script(&self, digest: Digest, source: &[u8]) {

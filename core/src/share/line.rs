@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use super::cache::Cache;
 use super::channel::{Channel, Lost};
-use super::slot::Slot;
+use super::slot::{Side, Slot};
 use super::succession::{self, TIMED_OUT};
 use super::wire::{self, Kind, Request, Response, Status};
-use super::{Place, is_attached};
+use super::{PATIENCE, Place, is_attached};
 use crate::client::{Client, Handle, Modes, Topic};
 use crate::context::Door;
 use crate::engine::Engine;
@@ -27,7 +27,8 @@ pub const IN_DOUBT: Error = Error::new(
 );
 const TURNED_AWAY: Error = Error::new("DISCONNECTED The store's owner does not keep this connection");
 
-/// A command that is silent for this long makes the caller ask whether the owner still runs.
+/// A command that is silent for this long, or for a quarter of the timeout, makes the caller ask whether the owner
+/// still runs.
 const SUSPICION: Duration = Duration::from_secs(1);
 const ATTEMPTS: usize = 50;
 
@@ -51,6 +52,8 @@ pub struct Line {
     pub form: (Encoding, Protocol),
     pub modes: Modes,
     pub wait: Wait,
+    /// How long it takes to give up on an owner that has stopped.
+    pub timeout: Duration,
     timed_out: Option<Instant>,
 }
 
@@ -73,6 +76,7 @@ impl Line {
                 form: (Encoding::Packed, Protocol::Resp2),
                 modes: client.modes,
                 wait: Wait::None,
+                timeout: PATIENCE,
                 timed_out: None,
             })
         })
@@ -87,7 +91,7 @@ impl Line {
         door: &mut dyn Door,
     ) -> Result<Option<Response>> {
         // The rest of a pipeline need not find out again, command by command.
-        if self.timed_out.is_some_and(|since| since.elapsed() < SUSPICION / 10) {
+        if self.timed_out.is_some_and(|since| since.elapsed() < self.suspicion() / 10) {
             return Err(TIMED_OUT);
         }
         let outcome = self.persist(request, may_repeat, door);
@@ -95,9 +99,13 @@ impl Line {
         outcome
     }
 
+    fn suspicion(&self) -> Duration {
+        SUSPICION.min(self.timeout / 4)
+    }
+
     fn persist(&mut self, request: &[u8], may_repeat: bool, door: &mut dyn Door) -> Result<Option<Response>> {
         for _ in 0..ATTEMPTS {
-            if !self.connect()? {
+            if self.connection.is_none() && !door.waiting(|| self.connect())? {
                 return Ok(None);
             }
             match self.call(request, door) {
@@ -114,16 +122,21 @@ impl Line {
     pub fn call(&mut self, request: &[u8], door: &mut dyn Door) -> Result<Response, Lost> {
         const UNSENT: Lost = Lost { may_have_run: false, has_timed_out: false };
         let (engine, mut silent_since, mut is_interrupted) = (&self.engine, None, false);
-        let mut goes_on = |slot: Slot| {
+        let (suspicion, timeout, mut has_had_grace) = (self.suspicion(), self.timeout, false);
+        let mut goes_on = |slot: Slot, door: &mut dyn Door| {
             if door.while_busy() {
                 is_interrupted = true;
                 slot.set_interrupted(true);
             }
-            let is_suspect = silent_since.get_or_insert_with(Instant::now).elapsed() > SUSPICION;
-            silent_since.take_if(|_| is_suspect).is_none() || !succession::is_owner_stopped(engine)
+            let is_suspect = silent_since.get_or_insert_with(Instant::now).elapsed() >= suspicion;
+            let patience = timeout.saturating_sub(suspicion);
+            silent_since.take_if(|_| is_suspect).is_none()
+                || !door.waiting(|| succession::is_owner_stopped(engine, patience))
+                // The answer may have come meanwhile, and then its ring is on the way.
+                || (slot.is_due(Side::Caller) && !std::mem::replace(&mut has_had_grace, true))
         };
         let channel = &mut self.connection.as_mut().ok_or(UNSENT)?.channel;
-        let outcome = channel.call(request, &mut self.response, &mut goes_on).and_then(|()| {
+        let outcome = channel.call(request, &mut self.response, door, &mut goes_on).and_then(|()| {
             Response::read(&self.response).ok_or(Lost { may_have_run: true, has_timed_out: false })
         });
         if is_interrupted {
@@ -171,7 +184,8 @@ impl Line {
     /// False if this process is the owner. A blocked command then connects to it as it would to any other.
     fn connect(&mut self) -> Result<bool> {
         while self.connection.is_none() {
-            let Some(welcome) = succession::reach(&self.engine, self.wait == Wait::Lost)? else {
+            let Some(welcome) = succession::reach(&self.engine, self.wait == Wait::Lost, self.timeout)?
+            else {
                 return Ok(false);
             };
             let epoch = match self.engine.sharing.place.get() {

@@ -7,9 +7,10 @@
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
+
+use rustix::net::SocketAddrUnix;
 
 use super::greeting::{self, Welcome};
 use super::region::Region;
@@ -124,16 +125,15 @@ impl Meeting {
         Ok(runtime::shorten(&self.path)?.join(SOCKET))
     }
 
-    pub fn dial(&self) -> io::Result<Welcome> {
-        let path = self.socket()?;
-        greeting::greet(Private::open(|| UnixStream::connect(path))?, "")
+    pub fn dial(&self, patience: Duration) -> io::Result<Welcome> {
+        greeting::greet(greeting::connect(&SocketAddrUnix::new(self.socket()?)?, patience)?, "", patience)
     }
 
-    /// Waits until there is an owner that answers, or none.
-    pub fn find_owner(&self) -> io::Result<Found> {
+    /// Waits until there is an owner that answers, or none. One that is silent for `patience` is an error.
+    pub fn find_owner(&self, patience: Duration) -> io::Result<Found> {
         let mut sign_of_life = Instant::now();
         loop {
-            let error = match self.dial() {
+            let error = match self.dial(patience) {
                 Ok(welcome) => return Ok(Found::Owner(Box::new(welcome))),
                 Err(error) if channel::is_timeout(&error) || error.kind() == ErrorKind::Unsupported => {
                     return Err(error);

@@ -4,6 +4,7 @@
 //! admission hands commands to [`forward`]. So no door knows the difference, and an owned store pays nothing. To
 //! take over, a process loads the directory into its stand-in and clears the feature: its sessions stay as they are.
 
+mod batch;
 mod cache;
 mod channel;
 mod family;
@@ -28,8 +29,9 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+pub(crate) use batch::run_together;
 pub use family::Family;
-pub(crate) use forward::{Remote, forward};
+pub(crate) use forward::{Remote, forward, set_timeout};
 pub use slot::{Side, Slot};
 pub(crate) use succession::{Claim, attach, open, require};
 pub use versions::Versions;
@@ -150,8 +152,7 @@ pub(crate) fn advance_clock(engine: &Arc<Engine>, by: Duration) -> crate::Result
     if is_attached(engine) && forward::advance_clock(engine, by)? {
         return Ok(());
     }
-    engine.sharing.void_during(|| engine.clock.advance(by));
-    engine.sharing.bequeath_settings(engine);
+    engine.sharing.void_during(|| engine.sharing.advance_clock(engine, by));
     crate::background::catch_up(engine);
     Ok(())
 }

@@ -10,7 +10,7 @@ use super::greeting::Welcome;
 use super::legacy::{self, Legacy};
 use super::listener::Listener;
 use super::meeting::{Crown, Found, Meeting};
-use super::{CLOSED, Office, Place, family, is_attached};
+use super::{CLOSED, Office, PATIENCE, Place, family, is_attached};
 use crate::access::{User, Users};
 use crate::engine::{Engine, Features};
 use crate::fork::Socket;
@@ -54,10 +54,13 @@ pub fn open(path: &Path, wanted: Settings, claim: Claim) -> Result<Store, Storag
             return Store::open_on(Arc::new(RealDisk), path, wanted);
         }
     };
-    match meeting.find_owner().map_err(|error| failed(path, error))? {
+    match meeting.find_owner(PATIENCE).map_err(|error| failed(path, error))? {
         Found::Owner(welcome) if claim == Claim::Own => Err(StorageError::Locked {
             path: meeting.directory.clone(),
-            holder: format!("process {}", welcome.process),
+            holder: format!(
+                "process {}; start the server first, and the others will attach to it",
+                welcome.process
+            ),
         }),
         Found::Owner(welcome) => {
             let store = stand_in(&welcome, Place::Directory(meeting));
@@ -87,7 +90,7 @@ pub fn open(path: &Path, wanted: Settings, claim: Claim) -> Result<Store, Storag
 /// A store in the memory of a relative.
 pub fn attach(address: &str, name: &str) -> io::Result<Store> {
     let place = Place::Relative { address: address.into(), name: name.into() };
-    Ok(stand_in(&family::dial(address, name)?, place))
+    Ok(stand_in(&family::dial(address, name, PATIENCE)?, place))
 }
 
 fn stand_in(welcome: &Welcome, place: Place) -> Store {
@@ -112,7 +115,7 @@ fn agree(wanted: &Settings, actual: &Settings) -> Result<(), StorageError> {
 pub fn require(engine: &Arc<Engine>, wanted: &Settings) -> Result<(), StorageError> {
     if is_attached(engine) && Id::all().any(|id| wanted.is_set(id)) {
         let lost = |error: Error| failed(&engine.settings.dir(), io::Error::other(error));
-        if let Some(welcome) = reach(engine, false).map_err(lost)? {
+        if let Some(welcome) = reach(engine, false, PATIENCE).map_err(lost)? {
             let actual = Settings::default();
             legacy::unpack_settings(&welcome.settings, &actual);
             return agree(wanted, &actual);
@@ -156,7 +159,7 @@ fn rule(
 }
 
 /// A new connection to the owner. If that is this process, or it takes over now, there is one only if it `insists`.
-pub fn reach(engine: &Arc<Engine>, insists: bool) -> Result<Option<Welcome>> {
+pub fn reach(engine: &Arc<Engine>, insists: bool, patience: Duration) -> Result<Option<Welcome>> {
     let sharing = &engine.sharing;
     loop {
         if let Some(reason) = sharing.ended.get() {
@@ -167,10 +170,10 @@ pub fn reach(engine: &Arc<Engine>, insists: bool) -> Result<Option<Welcome>> {
         let meeting = match sharing.place.get().ok_or(CLOSED)? {
             Place::Directory(meeting) => meeting,
             Place::Relative { address, name } => {
-                return family::dial(address, name).map(Some).map_err(|error| unreachable(&error));
+                return family::dial(address, name, patience).map(Some).map_err(|error| unreachable(&error));
             }
         };
-        match meeting.find_owner().map_err(|error| unreachable(&error))? {
+        match meeting.find_owner(patience).map_err(|error| unreachable(&error))? {
             Found::Owner(welcome) if is_attached(engine) || insists => return Ok(Some(*welcome)),
             Found::Owner(_) => {}
             Found::Vacancy(crown) => take_over(engine, meeting, crown),
@@ -193,10 +196,10 @@ fn take_over(engine: &Arc<Engine>, meeting: &Meeting, crown: Crown) {
     }
 }
 
-pub fn is_owner_stopped(engine: &Engine) -> bool {
+pub fn is_owner_stopped(engine: &Engine, patience: Duration) -> bool {
     let dialled = engine.sharing.place.get().map(|place| match place {
-        Place::Directory(meeting) => meeting.dial(),
-        Place::Relative { address, name } => family::dial(address, name),
+        Place::Directory(meeting) => meeting.dial(patience),
+        Place::Relative { address, name } => family::dial(address, name, patience),
     });
     dialled.is_some_and(|dialled| dialled.is_err_and(|error| is_timeout(&error)))
 }
@@ -211,7 +214,7 @@ fn look_out(engine: &Arc<Engine>, mut socket: Arc<Socket>) {
             && (&**socket).read(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::Interrupted)
         {}
         socket = loop {
-            match reach(engine, false) {
+            match reach(engine, false, PATIENCE) {
                 Ok(Some(welcome)) => break welcome.channel.socket,
                 Err(_) if !sharing.has_ended() => std::thread::sleep(Duration::from_secs(1)),
                 _ => return,

@@ -24,6 +24,8 @@ pub enum Kind {
     GiveUp,
     /// The one word of the one command is a number of milliseconds.
     AdvanceClock,
+    /// Run the commands until one meets a lock, and answer with all their replies.
+    Batch,
 }
 
 /// The start of a request. Its commands follow.
@@ -57,11 +59,11 @@ impl Request {
     }
 
     pub fn take(bytes: &mut &[u8]) -> Option<Self> {
-        use Kind::{AdvanceClock, Collect, GiveUp, Poll, Read, Restore, Run};
+        use Kind::{AdvanceClock, Batch, Collect, GiveUp, Poll, Read, Restore, Run};
         let [kind, encoding, version, is_watching] = bytes.split_off(..4)?.try_into().ok()?;
         let encoding = if encoding == Encoding::Resp as u8 { Encoding::Resp } else { Encoding::Packed };
         Some(Self {
-            kind: *[Run, Read, Restore, Collect, Poll, GiveUp, AdvanceClock].get(usize::from(kind))?,
+            kind: *[Run, Read, Restore, Collect, Poll, GiveUp, AdvanceClock, Batch].get(usize::from(kind))?,
             form: (encoding, protocol(version)),
             is_watching: is_watching != 0,
             database: take_length(bytes)?,
@@ -113,6 +115,8 @@ pub struct Response {
     pub is_closing: bool,
     pub is_logged_in: bool,
     pub is_tracking: bool,
+    /// How many commands of a batch have replies.
+    pub answered: u8,
     pub database: Database,
     pub reply_length: usize,
     pub user_length: Option<usize>,
@@ -128,7 +132,7 @@ impl Response {
     pub fn write(self, place: &mut [u8]) {
         let bits = [self.is_closed, self.is_closing, self.is_logged_in, self.is_tracking];
         let bits = bits.into_iter().rev().fold(0, |bits, bit| bits << 1 | u8::from(bit));
-        let flags = [self.status as u8, self.protocol as u8, bits, 0];
+        let flags = [self.status as u8, self.protocol as u8, bits, self.answered];
         let words = [
             u64::from(u32::from_le_bytes(flags)) | (self.database as u64) << 32,
             self.reply_length as u64,
@@ -143,7 +147,7 @@ impl Response {
     pub fn read(bytes: &[u8]) -> Option<Self> {
         use Status::{Blocked, Done, Leaving, Stalled, Unserved};
         let words: [[u8; 8]; 6] = bytes.get(..Self::LENGTH)?.as_chunks().0.try_into().ok()?;
-        let [status, version, bits, ..] = words[0];
+        let [status, version, bits, answered, ..] = words[0];
         let [first, length, time, counter, stamp, user] = words.map(u64::from_le_bytes);
         Some(Self {
             status: *[Done, Unserved, Blocked, Stalled, Leaving].get(usize::from(status))?,
@@ -152,6 +156,7 @@ impl Response {
             is_closing: bits & 2 != 0,
             is_logged_in: bits & 4 != 0,
             is_tracking: bits & 8 != 0,
+            answered,
             user_length: (user as usize).checked_sub(1),
             database: (first >> 32) as Database,
             reply_length: Some(length as usize).filter(|&length| {

@@ -3,6 +3,7 @@ use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::Duration;
 
+use kermes::reply::{Encoding, Protocol, Reply};
 use kermes::share::Family;
 use kermes::{Settings, StorageError, Store, Value};
 
@@ -26,6 +27,31 @@ fn an_attached_session_answers_as_an_owned_one_does() {
     for line in lines.split(';').map(str::trim) {
         assert_eq!(call(&mut attached, line), call(&mut own, line), "{line}");
     }
+}
+
+#[test]
+fn a_batch_answers_as_single_commands_do() {
+    let (_directory, _owner, attached) = pair();
+    let (mut attached, mut own) = (attached.session(), Store::new().session());
+    let lines = "INCR n; GET n; LPUSH n x; GET; NONSENSE; SELECT 1; INCR n; MULTI; INCR n; GET n; EXEC; BLPOP none 0.001;
+        SETRANGE long 700000 x; GET long; GET long; GET long; SELECT 0; EVAL return(1) 0";
+    let lines = lines.split(';').chain(std::iter::repeat_n("INCR n", 1000));
+    let commands: Vec<Vec<_>> =
+        lines.map(|line| line.trim().split(' ').map(str::as_bytes).collect()).collect();
+    let [mut actual, mut expected] = [(); 2].map(|()| Reply::new(Encoding::Resp, Protocol::Resp2));
+    let (mut done, mut trips) = (0, 0);
+    while done < commands.len() {
+        let answered = attached.run_together(commands[done..].iter(), &mut actual, &mut ());
+        if answered == 0 {
+            attached.execute(&commands[done], &mut actual);
+        }
+        (done, trips) = (done + answered.max(1), trips + 1);
+    }
+    for command in &commands {
+        own.execute(command, &mut expected);
+    }
+    assert!(actual.as_bytes() == expected.as_bytes());
+    assert!(trips < 30, "{trips}");
 }
 
 #[test]

@@ -36,7 +36,8 @@ class Connection(redis.asyncio.Connection):
         if store is None:
             await _dial(self)
         else:
-            self._reader = self._writer = Stream(Link(store._engine), ("127.0.0.1", int(self.port)))
+            link = Link(store._engine, self.socket_timeout)
+            self._reader = self._writer = Stream(link, ("127.0.0.1", int(self.port)))
 
     async def connect(self) -> None:
         """A pool calls this whenever it hands the connection out, which ends any loan of its session."""
