@@ -59,7 +59,7 @@ fn parse_brief(mut args: Args) -> Result<Brief> {
         match &*option {
             _ if args.is_empty() => return Err(Error::SYNTAX),
             b"count" => {
-                brief.count = number_in(&mut args, 1..=64, "ERR COUNT must be between 1 and 64")? as usize
+                brief.count = number_in(&mut args, 1..=64, "ERR COUNT must be between 1 and 64")? as usize;
             }
             b"duration" => {
                 let seconds =
@@ -127,7 +127,7 @@ fn get(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
         match field {
             Number(number) => reply.integer(number)?,
             Field::Slots => {
-                reply.array(1).and(reply.array(2)).and(reply.integer(0)).and(reply.integer(16383))?
+                reply.array(1).and(reply.array(2)).and(reply.integer(0)).and(reply.integer(16383))?;
             }
             Field::Keys(ranking, unit) => {
                 let top = ranking.top(brief.count);
