@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::access::Users;
 use crate::client::{Channels, Clients, Observers, Tracking};
 use crate::clock::Clock;
+use crate::cluster::Cluster;
 use crate::keyspace::{Disposal, Keyspace};
 use crate::operations::Operations;
 use crate::persist::Persistence;
@@ -71,6 +72,7 @@ pub struct Engine {
     features: AtomicU32,
     pub keyspace: Keyspace,
     pub clock: Clock,
+    pub cluster: Option<Arc<Cluster>>,
     pub settings: Settings,
     pub observers: Observers,
     pub channels: Channels,
@@ -87,10 +89,11 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Settings, disposer: mpsc::Sender<Disposal>) -> Self {
-        let engine = Self {
+        let mut engine = Self {
             features: AtomicU32::new(0),
             keyspace: Keyspace::new(settings.databases(), disposer),
             clock: Clock::default(),
+            cluster: Cluster::new(&settings),
             users: Users::new(&settings),
             tracking: Tracking::default(),
             settings,
@@ -104,6 +107,9 @@ impl Engine {
             statistics: Arc::default(),
             started: Instant::now(),
         };
+        if engine.cluster.is_some() {
+            engine.keyspace.index_slots();
+        }
         engine.keyspace.usage.set_time(engine.clock.now());
         engine.apply_settings();
         engine
@@ -112,6 +118,11 @@ impl Engine {
     #[inline(always)]
     pub fn features(&self) -> Features {
         Features::from_bits_retain(self.features.load(Relaxed))
+    }
+
+    /// As `HELLO` and `INFO` name it.
+    pub fn mode(&self) -> &'static str {
+        if self.cluster.is_some() { "cluster" } else { "standalone" }
     }
 
     pub fn set_feature(&self, feature: Features, on: bool) {

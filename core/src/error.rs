@@ -57,6 +57,10 @@ impl Error {
 
     /// What `EXEC` answers when it is refused for this reason.
     pub(crate) fn discarding_transaction(&self) -> Self {
+        // A client of a cluster has to see these, to send the transaction elsewhere.
+        if matches!(self.code(), "MOVED" | "ASK" | "TRYAGAIN" | "CROSSSLOT" | "CLUSTERDOWN") {
+            return self.clone();
+        }
         let reason = self.0.strip_prefix(b"ERR ").unwrap_or(&self.0);
         Self::quoting("EXECABORT Transaction discarded because of: ", reason, "")
     }

@@ -34,8 +34,6 @@ fn entry(command: &Command) -> String {
 
 fn listing() -> String {
     let mut all: Vec<_> = commands::all().iter().filter(|command| !command.is_subcommand()).collect();
-    // These only say that there is no cluster.
-    all.retain(|command| command.group != Group::Cluster);
     all.sort_by_key(|command| (command.group as u8, command.name));
     let mut text = format!("Kermes has {} commands. Those marked † can block.\n\n", all.len());
     text += "| Group | Flagged `write` | Others |\n|---|---|---|\n";

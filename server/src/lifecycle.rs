@@ -48,6 +48,9 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
         tracing::warn!("The limit on open files lowers maxclients to {room}");
         settings.set("maxclients", room.to_string().as_bytes()).map_err(|error| error.to_string())?;
     }
+    if settings.is_on(const { Id::of("cluster-enabled") }) {
+        return Err("cluster-enabled: this server cannot reach etcd".into());
+    }
     kermes::access::check_settings(&settings)?;
     let listeners = Listeners::open(&settings)?;
     let metrics_listeners = listener::open_port(&settings, const { Id::of("metrics-port") })?;

@@ -21,6 +21,7 @@ pub use selector::Selector;
 pub use user::{DEFAULT, User, is_valid_name};
 
 use crate::client::{Client, Handle, Modes};
+use crate::cluster::PEER_USER;
 use crate::commands::Command;
 use crate::engine::{Engine, Features};
 use crate::lock::{Mutex, RwLock};
@@ -75,6 +76,7 @@ impl Users {
             roster[DEFAULT].is_open()
         };
         client.modes.set(Modes::UNAUTHENTICATED, !is_open);
+        client.modes.remove(Modes::PEER);
     }
 
     /// A failure leaves the client as it was.
@@ -86,15 +88,20 @@ impl Users {
     ) -> Result<()> {
         // The password is hashed even for a user that does not exist, so the time tells nothing.
         let digest = user::digest(password);
+        let steward = client.engine().cluster.as_ref().and_then(|cluster| cluster.steward.get());
+        let is_peer =
+            name == PEER_USER.as_bytes() && steward.is_some_and(|steward| steward.accepts(password));
         let is_accepted = {
             let roster = client.engine().users.roster.read();
             let user = roster.get(name).filter(|user| user.accepts(&digest));
+            let user = user.or(is_peer.then(User::almighty));
             user.inspect(|user| assign(client.engine(), &client.handle, user)).is_some()
         };
         if !is_accepted {
             denial::record_failed_login(client, command, name);
             return Err(Error::new("WRONGPASS invalid username-password pair or user is disabled."));
         }
+        client.modes.set(Modes::PEER, is_peer);
         client.modes.remove(Modes::UNAUTHENTICATED);
         Ok(())
     }
@@ -110,7 +117,8 @@ impl Users {
         for client in &clients {
             let old = client.user();
             match roster.get(&old.name) {
-                _ if old.is_deleted => {}
+                // The other nodes of a cluster have a user that no rule changes.
+                _ if old.is_deleted || (engine.cluster.is_some() && Arc::ptr_eq(&old, User::almighty())) => {}
                 Some(new) if Arc::ptr_eq(new, &old) => {}
                 Some(new) => {
                     assign(&engine, client, new);

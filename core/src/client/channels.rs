@@ -18,6 +18,8 @@ pub enum Topic {
     ShardChannel,
 }
 
+type Names = Vec<Box<[u8]>>;
+
 /// By id.
 type Subscribers = BTreeMap<u64, Arc<Handle>>;
 
@@ -69,6 +71,18 @@ impl Channels {
         for topic in [Topic::Channel, Topic::Pattern, Topic::ShardChannel] {
             own.names(topic).iter().for_each(|name| self.unsubscribe(topic, name, own, client));
         }
+    }
+
+    /// Ends all subscriptions to the shard channels that have `left`, and returns them by client. The clients' own
+    /// lists still have them.
+    pub fn evict_shard_channels(&self, left: impl Fn(&[u8]) -> bool) -> Vec<(Arc<Handle>, Names)> {
+        let mut by_client = BTreeMap::new();
+        for (name, clients) in self.0.lock()[Topic::ShardChannel as usize].extract_if(|name, _| left(name)) {
+            for (id, client) in clients {
+                by_client.entry(id).or_insert((client, Vec::new())).1.push(name.clone());
+            }
+        }
+        by_client.into_values().collect()
     }
 
     pub fn for_each_subscription(&self, mut visit: impl FnMut(Topic, &[u8], &Handle)) {

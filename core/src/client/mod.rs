@@ -50,6 +50,14 @@ bitflags::bitflags! {
         const NO_EVICT = 1 << 9;
         /// It has yet to authenticate, so its connection takes only small requests.
         const UNAUTHENTICATED = 1 << 10;
+        /// Its commands have to be routed, because the store is a node of a cluster.
+        const ROUTED = 1 << 11;
+        /// Its next command or transaction may use a slot that is being imported.
+        const ASKING = 1 << 12;
+        /// It has sent `READONLY`.
+        const READS_REPLICA = 1 << 13;
+        /// It is another node of the cluster.
+        const PEER = 1 << 14;
         /// `HOTKEYS` is measuring its present command.
         const MEASURED = 1 << 15;
         /// It keeps a cache, and is told when that goes stale.
@@ -67,10 +75,11 @@ bitflags::bitflags! {
         const DELIVERY = Self::LISTENING.bits() | Self::MUTED.bits() | Self::CLOSING.bits()
             | Self::TRACKING.bits();
         /// Those that `CLIENT` sets and `RESET` clears.
-        const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits();
+        const PREFERENCES = Self::MUTED.bits() | Self::NO_TOUCH.bits() | Self::NO_EVICT.bits()
+            | Self::READS_REPLICA.bits();
         /// Those under which every command goes through admission.
         const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits()
-            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits();
+            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits() | Self::ROUTED.bits();
     }
 }
 
@@ -158,6 +167,7 @@ impl Client {
         let mut client = Self::unlisted(engine, engine.clients.last_id.fetch_add(1, Relaxed) + 1);
         engine.clients.by_id.lock().insert(client.handle.id, Arc::clone(&client.handle));
         client.modes.set(Modes::UNVOUCHED, crate::share::is_attached(engine));
+        client.modes.set(Modes::ROUTED, engine.cluster.is_some());
         Users::greet(&mut client);
         client
     }

@@ -46,6 +46,7 @@ fn flush(
 }
 
 fn swapdb(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    super::cluster::refuse_in_cluster(cx, "SWAPDB")?;
     let mut number =
         |error| args.integer_in(i32::MIN.into()..=i32::MAX.into()).map_err(|_| Error::new(error));
     let (first, second) = (number("ERR invalid first DB index")?, number("ERR invalid second DB index")?);

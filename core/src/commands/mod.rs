@@ -39,6 +39,7 @@ pub(crate) mod prelude {
 mod acl;
 mod array;
 mod bitmap;
+mod cluster;
 mod connection;
 mod database;
 mod dump;
@@ -94,5 +95,5 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, persistence::COMMANDS),
     (Group::Server, acl::COMMANDS),
     (Group::Generic, replication::COMMANDS),
-    (Group::Cluster, replication::CLUSTER_COMMANDS),
+    (Group::Cluster, cluster::COMMANDS),
 ];

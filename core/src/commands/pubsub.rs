@@ -110,6 +110,9 @@ fn unsubscribe(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) ->
 
 fn publish(cx: &mut Context, mut args: Args, reply: &mut Reply, topic: Topic) -> Result<()> {
     let (channel, message) = (args.bytes()?, args.bytes()?);
+    if cx.client.modes & (Modes::ROUTED | Modes::PEER) == Modes::ROUTED {
+        cx.changes.relay_at_commit(topic, channel.to_vec(), message.to_vec());
+    }
     if !cx.is_nested() {
         return reply.integer(cx.changes.publish(topic, channel, message));
     }

@@ -1,4 +1,4 @@
-//! What a primary that has no replicas, and is in no cluster, answers about both.
+//! What a primary that has no replicas answers about them.
 
 use std::time::Duration;
 
@@ -10,54 +10,6 @@ pub const COMMANDS: &[Command] = &[
     command("wait", 3, BLOCKING, Keys::NONE, wait),
     command("waitaof", 4, BLOCKING, Keys::NONE, wait_for_log),
 ];
-
-const SHOWS: Flags = LOADING | STALE;
-const STEERS: Flags = ADMIN | STALE | NO_ASYNC_LOADING;
-
-/// Clients send these to learn which kind of server this is, and ACL rules name them.
-pub const CLUSTER_COMMANDS: &[Command] = &[
-    disabled("asking", 1, FAST),
-    disabled("readonly", 1, SHOWS | FAST),
-    disabled("readwrite", 1, SHOWS | FAST),
-    container("cluster"),
-    disabled("cluster|addslots", -3, STEERS),
-    disabled("cluster|addslotsrange", -4, STEERS),
-    disabled("cluster|bumpepoch", 2, STEERS),
-    disabled("cluster|count-failure-reports", 3, SHOWS | ADMIN),
-    disabled("cluster|countkeysinslot", 3, STALE),
-    disabled("cluster|delslots", -3, STEERS),
-    disabled("cluster|delslotsrange", -4, STEERS),
-    disabled("cluster|failover", -2, STEERS),
-    disabled("cluster|flushslots", 2, STEERS),
-    disabled("cluster|forget", 3, STEERS),
-    disabled("cluster|getkeysinslot", 4, STALE),
-    disabled("cluster|help", 2, SHOWS),
-    disabled("cluster|info", 2, SHOWS),
-    disabled("cluster|keyslot", 3, SHOWS),
-    disabled("cluster|links", 2, SHOWS),
-    disabled("cluster|meet", -4, STEERS),
-    disabled("cluster|migration", -4, STEERS),
-    disabled("cluster|myid", 2, SHOWS),
-    disabled("cluster|myshardid", 2, SHOWS),
-    disabled("cluster|nodes", 2, SHOWS),
-    disabled("cluster|replicas", 3, SHOWS | ADMIN),
-    disabled("cluster|replicate", 3, STEERS),
-    disabled("cluster|reset", -2, ADMIN | NO_SCRIPT | STALE),
-    disabled("cluster|saveconfig", 2, STEERS),
-    disabled("cluster|set-config-epoch", 3, STEERS),
-    disabled("cluster|setslot", -4, STEERS),
-    disabled("cluster|shards", 2, SHOWS),
-    disabled("cluster|slaves", 3, SHOWS | ADMIN),
-    disabled("cluster|slot-stats", -4, SHOWS),
-    disabled("cluster|slots", 2, SHOWS),
-    disabled("cluster|syncslots", -3, STEERS),
-];
-
-const fn disabled(name: &'static str, arity: i32, flags: Flags) -> Command {
-    command(name, arity, flags, Keys::NONE, |_, _, _| {
-        Err(Error::new("ERR This instance has cluster support disabled"))
-    })
-}
 
 fn timeout(cx: &mut Context, args: &mut Args) -> Result<Option<Duration>> {
     let milliseconds = args.integer_or(Error::new("ERR timeout is not an integer or out of range"))?;

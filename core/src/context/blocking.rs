@@ -8,6 +8,7 @@ use super::Context;
 use crate::Result;
 use crate::access::{self, Scene};
 use crate::client::{Wait, Waiter};
+use crate::cluster::routing;
 use crate::keyspace::{Database, Stored, View};
 use crate::reply::Reply;
 use crate::statistics::Counter;
@@ -115,6 +116,7 @@ impl Context<'_> {
                 denial.report(self.engine, &waiter.client, Scene::TopLevel, waiter.command)
             });
         let runs = admitted.is_ok();
+        let admitted = admitted.and_then(|()| routing::confirm_waiter(self, waiter.command, &arguments));
         if let Err(error) = admitted.and_then(|()| self.run(waiter.command, &arguments, &mut answer)) {
             self.changes.count_error(&error);
             _ = answer.error(&error);

@@ -24,6 +24,8 @@ pub struct Workspace {
     pub(super) ready: ReadyKeys,
     /// Messages are held back until the commit, or a subscriber could see a part of the transaction.
     pub(super) messages: Vec<(Topic, Vec<u8>, Vec<u8>)>,
+    /// So are those for the other nodes of a cluster.
+    pub(super) relayed: Vec<(Topic, Vec<u8>, Vec<u8>)>,
     pub(super) to_wake: Vec<Arc<Handle>>,
     pub(super) answers: Vec<Claim>,
     pub(super) invalidations: Invalidations,
@@ -43,6 +45,7 @@ impl Workspace {
             unsynced: 0,
             ready: ReadyKeys::default(),
             messages: Vec::new(),
+            relayed: Vec::new(),
             to_wake: Vec::new(),
             answers: Vec::new(),
             invalidations: Invalidations::default(),
@@ -64,6 +67,7 @@ impl Workspace {
         self.effects.clear();
         self.ready = ReadyKeys::default();
         self.messages.clear();
+        self.relayed.clear();
         self.invalidations = Invalidations::default();
         (self.is_serving, self.wait) = (false, None);
         for mut claim in self.answers.drain(..) {
@@ -224,6 +228,11 @@ impl Changes<'_> {
 
     pub fn publish_at_commit(&mut self, topic: Topic, channel: Vec<u8>, message: Vec<u8>) {
         self.workspace.messages.push((topic, channel, message));
+        self.has_news = true;
+    }
+
+    pub fn relay_at_commit(&mut self, topic: Topic, channel: Vec<u8>, message: Vec<u8>) {
+        self.workspace.relayed.push((topic, channel, message));
         self.has_news = true;
     }
 

@@ -39,6 +39,11 @@ impl Context<'_> {
         for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
             self.changes.publish(topic, &channel, &message);
         }
+        if let Some(steward) = self.engine.cluster.as_ref().and_then(|cluster| cluster.steward.get()) {
+            for (topic, channel, message) in self.changes.workspace.relayed.drain(..) {
+                steward.relay(topic, &channel, &message);
+            }
+        }
         if !self.changes.workspace.invalidations.is_empty() {
             self.announce_to_caches();
         }

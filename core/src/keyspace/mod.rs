@@ -16,6 +16,7 @@ mod place;
 mod reader;
 mod reclaim;
 mod segment;
+mod slot_index;
 mod table;
 mod text;
 mod usage;
@@ -106,6 +107,8 @@ struct ShardState {
     /// By database, as far as any has been used.
     totals: Vec<Totals>,
     garbage: Batch,
+    /// Only in a cluster.
+    slots: Option<Box<slot_index::SlotIndex>>,
 }
 
 pub struct Keyspace {
@@ -136,6 +139,11 @@ impl Keyspace {
             reclaimer: Reclaimer::new(disposer),
             usage: Usage::default(),
         }
+    }
+
+    /// Keeps track of the keys in each slot of a cluster. There are none yet.
+    pub fn index_slots(&mut self) {
+        self.shards.iter_mut().for_each(|shard| shard.state.get_mut().slots = Some(Box::default()));
     }
 
     pub fn databases(&self) -> usize {

@@ -318,10 +318,22 @@ impl<'p> Place<'p, '_> {
             if let Some(object) = self.retire(old.entry()) {
                 self.locked.keyspace.reclaimer.dispose(object);
             }
-        } else if self.segment().is_none_or(Segment::is_full) {
-            self.resize();
+        } else {
+            self.index(false);
+            if self.segment().is_none_or(Segment::is_full) {
+                self.resize();
+            }
         }
         self.link(entry);
+    }
+
+    /// Tells the index of slots, if there is one, that the key comes or goes.
+    #[inline(always)]
+    fn index(&mut self, is_removed: bool) {
+        if let Some(index) = &mut self.locked.state(self.key.shard()).slots {
+            let growth = index.note(self.key, is_removed);
+            self.count(0, 0, growth);
+        }
     }
 
     /// Puts a new entry in the key's slot, or in a new one.
@@ -384,6 +396,7 @@ impl<'p> Place<'p, '_> {
         let (slot, segment) = self.slot.zip(self.segment())?;
         self.open();
         self.slot = None;
+        self.index(true);
         segment.remove(self.key.hash, slot);
         let object = self.retire(slot.entry());
         if segment.is_sparse() {

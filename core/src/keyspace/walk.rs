@@ -1,6 +1,8 @@
 //! What concerns many keys at once: counting, scanning, sampling, finding the expired, flushing and swapping.
 #![allow(unsafe_code)]
 
+use std::ops::RangeInclusive;
+
 use super::segment::{Segment, Slot};
 use super::table::{Directory, Links};
 use super::{Database, Locked, SHARD_BITS, SHARDS, View, shard_of};
@@ -77,6 +79,23 @@ impl Locked<'_> {
             let Some(next) = last.checked_add(1) else { return 0 };
             first = next;
         }
+    }
+
+    /// Visits the keys with these hashes, which all lie in one segment of a held shard.
+    pub(super) fn visit_hashes(
+        &self,
+        database: Database,
+        hashes: &RangeInclusive<u64>,
+        mut visit: impl FnMut(View<'_>),
+    ) {
+        let (&first, &last) = (hashes.start(), hashes.end());
+        let Some(table) = self.table(database, shard_of(first)) else { return };
+        table.segment(first).visit(first, last, false, |slot| {
+            let view = self.view_of(slot);
+            if hashes.contains(&self.keyspace.key(view.name()).hash) {
+                visit(view);
+            }
+        });
     }
 
     /// Visits every key of one shard, expired or not.
@@ -177,6 +196,9 @@ impl Locked<'_> {
                     -(totals.bytes as isize),
                 );
                 self.totals_mut(database, shard).timed_objects = 0;
+                if let Some(index) = &mut self.state(shard).slots {
+                    **index = super::slot_index::SlotIndex::default();
+                }
                 keys += totals.keys;
             }
         }

@@ -3,6 +3,8 @@
 //! Requests run in batches: all are parsed and their keys prefetched before the first runs, so that the cache misses
 //! overlap. Reading the clock costs a good part of a `GET`, so a run of short commands is timed as one lap.
 
+mod routed;
+
 use std::time::Instant;
 
 use super::request::{Limits, Scanner, take_whole};
@@ -27,12 +29,19 @@ pub struct Scratch {
     arguments: Vec<&'static [u8]>,
     calls: Vec<Call<'static>>,
     stopwatch: Stopwatch,
+    cluster: Option<std::sync::Arc<crate::cluster::Cluster>>,
 }
 
 impl Scratch {
     pub fn new(engine: &Engine) -> Self {
         let reply = Reply::new(Encoding::Resp, Protocol::Resp2);
-        Self { reply, arguments: Vec::new(), calls: Vec::new(), stopwatch: Stopwatch::new(engine) }
+        Self {
+            reply,
+            arguments: Vec::new(),
+            calls: Vec::new(),
+            stopwatch: Stopwatch::new(engine),
+            cluster: None,
+        }
     }
 }
 
@@ -98,6 +107,8 @@ impl Turn<'_> {
             }
             let halt = if calls.is_empty() {
                 self.run_unusual(input, scanner, limits, progress)
+            } else if self.client.modes.contains(Modes::ROUTED) {
+                self.run_routed(input, &calls, &arguments, progress)
             } else {
                 self.run_batch(input, &calls, &arguments, progress)
             };

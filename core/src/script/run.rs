@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use super::shebang::Flags;
 use super::{Host, Kind, SlowScript};
 use crate::access::{self, Scene};
+use crate::client::Modes;
+use crate::cluster::routing::Reach;
 use crate::commands::{self, Args, Command, DENY_OOM, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, WRITE};
 use crate::context::Context;
 use crate::engine::Features;
@@ -31,6 +33,8 @@ pub struct Run<'r, 'cx> {
     times: Option<(Instant, Instant)>,
     /// The latest error of a command. It is counted later, unless the script passes it on and it counts there.
     uncounted: Option<Error>,
+    /// Only in a cluster.
+    reach: Option<Reach>,
     /// The caller's state, which the script changes only for itself.
     database: Database,
 }
@@ -58,6 +62,10 @@ impl<'r, 'cx> Run<'r, 'cx> {
         if lacks_room && flags.is_some_and(|flags| !flags.intersects(Flags::ALLOW_OOM | Flags::NO_WRITES)) {
             return Err(Error::OUT_OF_MEMORY);
         }
+        let is_routed = cx.client.modes.contains(Modes::ROUTED);
+        if is_routed && flags.is_some_and(|flags| flags.contains(Flags::NO_CLUSTER)) {
+            return Err(Error::new("ERR Can not run script on cluster, 'no-cluster' flag is set."));
+        }
         nested.set_protocol(Protocol::Resp2);
         Ok(Self {
             kind,
@@ -69,6 +77,8 @@ impl<'r, 'cx> Run<'r, 'cx> {
             is_slow: false,
             times: None,
             uncounted: None,
+            reach: is_routed
+                .then(|| Reach::new(flags.is_none_or(|flags| flags.contains(Flags::ALLOW_CROSS_SLOT_KEYS)))),
             database: cx.client.database,
             cx,
         })
@@ -117,6 +127,9 @@ impl<'r, 'cx> Run<'r, 'cx> {
         }
         if self.is_read_only && command.is(WRITE | MAY_REPLICATE) {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
+        }
+        if let Some(reach) = &mut self.reach {
+            reach.admit(self.cx, self.command, self.has_written, command, arguments)?;
         }
         if command.is(WRITE) && !self.has_written {
             if self.cx.changes.features.contains(Features::LACKS_REPLICAS) {

@@ -6,6 +6,7 @@ use super::eviction::{self, Room};
 use super::worker::{Outcome, Worker, plan};
 use crate::access::{self, Scene};
 use crate::client::{Client, Modes, Tracking};
+use crate::cluster::routing::{self, Route};
 use crate::commands::{
     ALLOW_BUSY, Command, MAY_REPLICATE, NO_AUTH, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE,
     WHILE_SUBSCRIBED, WRITE,
@@ -19,8 +20,8 @@ use crate::{Error, Result, share};
 
 pub enum Verdict {
     Run,
-    /// Under its locks, where monitors see the true order, the context honours `NO_TOUCH`, and no writer
-    /// overlooks a tracking client.
+    /// Under its locks, where monitors see the true order, the context honours `NO_TOUCH`, no writer overlooks
+    /// a tracking client, and no slot of a cluster moves.
     RunLocked,
     Answered(Outcome),
 }
@@ -61,6 +62,9 @@ pub fn admit(
     }
     access::check(&worker.engine, &client.handle, command, arguments)
         .map_err(|denial| denial.report(&worker.engine, &client.handle, Scene::of(client), command))?;
+    if client.modes.contains(Modes::ROUTED) && !is_routed_here(worker, client, command, arguments)? {
+        return Ok(Verdict::Answered(Outcome::Stalled));
+    }
     match worker.make_room(client) {
         Room::None if eviction::is_denied(client, command) => return Err(Error::OUT_OF_MEMORY),
         Room::Soon => return Ok(Verdict::Answered(Outcome::Stalled)),
@@ -107,9 +111,30 @@ pub fn admit(
     if client.modes.contains(Modes::TRACKING) {
         Tracking::note_command(client, command, arguments);
     }
-    let needs_locks =
-        features.contains(Features::MONITORED) || client.modes.intersects(Modes::NO_TOUCH | Modes::TRACKING);
+    let needs_locks = features.contains(Features::MONITORED)
+        || client.modes.intersects(Modes::NO_TOUCH | Modes::TRACKING | Modes::ROUTED);
     Ok(if needs_locks { Verdict::RunLocked } else { Verdict::Run })
+}
+
+/// False if the command has to start again later. One that is only queued gets its look at the keys now.
+fn is_routed_here(
+    worker: &mut Worker,
+    client: &mut Client,
+    command: &'static Command,
+    arguments: &[&[u8]],
+) -> Result<bool> {
+    let Some(cluster) = &worker.engine.cluster else { return Ok(true) };
+    if client.modes.contains(Modes::SUBSCRIBED) {
+        cluster.forget_lost_channels(client);
+    }
+    match cluster.route(client, command, arguments)? {
+        Route::Moving(_) if client.modes.contains(Modes::MULTI) && !command.is(NOT_QUEUED) => {
+            let plan = plan(&worker.engine, client, command, arguments);
+            worker.transact(client, plan, |cx| routing::confirm(cx, command, arguments)).unwrap_or(Ok(false))
+        }
+        Route::Here | Route::Moving(_) => Ok(true),
+        Route::Unsettled => Ok(false),
+    }
 }
 
 /// A refusal spoils an open transaction, and ends it if it is `EXEC` that is refused.
@@ -130,4 +155,5 @@ pub fn refuse(
         _ = reply.error(error);
     }
     Tracking::end_choice(client, command);
+    routing::end_asking(client, command);
 }

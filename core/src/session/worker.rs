@@ -8,6 +8,7 @@ use super::admission::{self, Verdict};
 use super::eviction::{Evictor, NEEDS_ROOM};
 use crate::Error;
 use crate::client::{Client, Modes, Tracking};
+use crate::cluster::routing;
 use crate::commands::{BRIEF, Command, FAST, GATE, LockFree, RUNS_QUEUE, WRITE};
 use crate::context::{Context, Door, Workspace};
 use crate::engine::{Engine, Features};
@@ -205,6 +206,14 @@ impl Worker {
         if !has_locks && !acquire(&mut cx, command, arguments, self.patience) {
             return Outcome::Stalled;
         }
+        if needs_locks && let verdict @ (Ok(false) | Err(_)) = routing::confirm(&mut cx, command, arguments) {
+            cx.commit();
+            drop(cx);
+            return verdict.map_or_else(
+                |error| self.refuse(client, Some(command), &error, reply),
+                |_| Outcome::Stalled,
+            );
+        }
         let is_monitored = needs_locks && engine.features().contains(Features::MONITORED);
         // `EXEC` is shown after its commands, and a script before its own.
         if is_monitored && !command.is(RUNS_QUEUE) {
@@ -216,6 +225,7 @@ impl Worker {
         }
         if needs_locks {
             Tracking::end_choice(cx.client, Some(command));
+            routing::end_asking(cx.client, Some(command));
         }
         cx.finish();
         if is_blocked { Outcome::Blocked } else { Outcome::Done }

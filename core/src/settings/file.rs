@@ -149,7 +149,7 @@ impl<'a> Directives<'a> {
             self.directory.push(OsStr::from_bytes(&value));
             value = self.directory.as_os_str().as_bytes().into();
         }
-        self.settings.set(&name, &value).map_err(|error| match error {
+        self.settings.set_all(&[(name.as_bytes(), &value)], |_| None).map_err(|error| match error {
             SettingError::Refused { reason, .. } => refuse(&reason),
             unknown @ SettingError::Unknown { .. } => refuse(&unknown.to_string()),
         })

@@ -23,7 +23,8 @@ pub(crate) use file::lines;
 pub use file::{DirectiveError, Directives};
 pub use kind::{Mutability, Setting};
 pub use lists::{ClientClass, OutputLimit, SavePoint};
-pub(crate) use rewrite::replace_file;
+#[doc(hidden)]
+pub use rewrite::replace_file;
 
 use kind::Value;
 use table::TABLE;
@@ -126,9 +127,13 @@ impl fmt::Debug for Settings {
 }
 
 impl Settings {
-    /// Sets any setting, as a configuration file may before the store opens.
+    /// Sets a setting before the store opens. Only a server's configuration can make it a node of a cluster.
     pub fn set(&self, name: &str, value: &[u8]) -> Result<(), SettingError> {
-        self.set_all(&[(name.as_bytes(), value)], |_| None)
+        let joins_cluster =
+            name.eq_ignore_ascii_case("cluster-enabled") && value.eq_ignore_ascii_case(b"yes");
+        self.set_all(&[(name.as_bytes(), value)], |_| {
+            joins_cluster.then_some("only kermes-server can join a cluster")
+        })
     }
 
     /// Changes the settings of a running store, all or none, as `CONFIG SET` does.

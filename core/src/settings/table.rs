@@ -14,7 +14,6 @@ const OUTPUT_LIMITS: &str = "normal 0 0 0 slave 268435456 67108864 60 pubsub 335
 const FACILITIES: &[&str] =
     &["user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"];
 
-const NO_CLUSTER: &str = "Kermes has no cluster mode";
 const NO_REPLICATION: &str = "Kermes has no replication";
 const UNSUPPORTED: &str = "Kermes supports only the default value";
 
@@ -159,7 +158,14 @@ pub(super) const TABLE: &[Setting] = &[
     text("tls-client-key-file-pass", "").secret(),
 
     // Cluster. The settings after the first matter only in cluster mode.
-    switch("cluster-enabled", false).fixed().refused(NO_CLUSTER),
+    switch("cluster-enabled", false).fixed(),
+    text("cluster-etcd", "").fixed(),
+    text("cluster-etcd-user", "").fixed(),
+    text("cluster-etcd-password", "").secret().fixed(),
+    text("cluster-etcd-ca-cert-file", "").fixed(),
+    text("cluster-etcd-cert-file", "").fixed(),
+    text("cluster-etcd-key-file", "").fixed(),
+    text("cluster-name", "default").fixed(),
     switch("cluster-allow-pubsubshard-when-down", true),
     switch("cluster-allow-reads-when-down", false),
     switch("cluster-allow-replica-migration", true),

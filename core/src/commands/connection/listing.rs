@@ -66,6 +66,8 @@ fn flags(client: &Handle, activity: &Activity) -> String {
         ('B', client.interest() == Some(Interest::Broadcast)),
         ('d', client.watch_broken.load(Relaxed)),
         ('c', is(Modes::CLOSING)),
+        ('r', is(Modes::READS_REPLICA)),
+        ('I', is(Modes::PEER)),
         ('U', client.profile.origin.get().is_some_and(|origin| origin.is_unix)),
         ('e', is(Modes::NO_EVICT)),
         ('T', is(Modes::NO_TOUCH)),

@@ -34,6 +34,9 @@ fn ping(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 fn select(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let index = args.integer_in(i32::MIN.into()..=i32::MAX.into())?;
+    if index != 0 {
+        super::cluster::refuse_in_cluster(cx, "SELECT")?;
+    }
     let database = usize::try_from(index).ok().filter(|&database| database < cx.engine.keyspace.databases());
     cx.client.database = database.ok_or(Error::NO_SUCH_DATABASE)?;
     if !cx.is_nested() {
@@ -95,7 +98,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(if reply.is_resp3() { 3 } else { 2 })?;
     reply.bulk("id")?;
     reply.integer(cx.client.handle.id)?;
-    ["mode", "standalone", "role", "master", "modules"].iter().try_for_each(|word| reply.bulk(word))?;
+    ["mode", cx.engine.mode(), "role", "master", "modules"].iter().try_for_each(|word| reply.bulk(word))?;
     reply.array(0)
 }
 

@@ -92,14 +92,14 @@ pub fn migrate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
 
 fn send_keys(cx: &mut Context, target: &mut Target, names: &[&[u8]], options: &Options) -> Result<Answer> {
     let (now, mut refusal) = (cx.now(), None);
+    let restore: &[u8] = if cx.engine.cluster.is_some() { b"RESTORE-ASKING" } else { b"RESTORE" };
     for names in names.chunks(COMMANDS_AT_ONCE) {
         let mut sent = Vec::new();
         for &name in names {
             let key = cx.open(name);
             let Some(view) = key.view() else { continue };
             let life = view.deadline().map_or(0, |deadline| deadline.saturating_sub(now).max(1)).to_string();
-            let command =
-                [b"RESTORE", name, life.as_bytes(), &ValueRef::with(view, payload::dump), b"REPLACE"];
+            let command = [restore, name, life.as_bytes(), &ValueRef::with(view, payload::dump), b"REPLACE"];
             target.send(&command[..4 + usize::from(options.replace)])?;
             sent.push(name);
         }

@@ -146,6 +146,7 @@ fn copy(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 fn move_to_database(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
+    super::cluster::refuse_in_cluster(cx, "MOVE")?;
     let (name, from, to) = (args.bytes()?, cx.client.database, database_in(cx, &mut args)?);
     if from == to {
         return Err(SAME_OBJECT);

@@ -29,7 +29,7 @@ const SECTIONS: &[(&str, bool, Section)] = &[
     ("Commandstats", false, commands),
     ("Errorstats", true, errors),
     ("Latencystats", false, latencies),
-    ("Cluster", true, |_, report| report.field("cluster_enabled", 0)),
+    ("Cluster", true, |cx, report| report.field("cluster_enabled", u8::from(cx.engine.cluster.is_some()))),
     ("Keyspace", true, keyspace),
 ];
 
@@ -79,7 +79,7 @@ fn server(cx: &mut Context, report: &mut Report) {
     let one_line = |path: &std::path::Path| path.to_string_lossy().replace(['\r', '\n'], " ");
     report.field("redis_version", crate::REDIS_VERSION);
     report.field("kermes_version", env!("CARGO_PKG_VERSION"));
-    report.field("redis_mode", "standalone");
+    report.field("redis_mode", cx.engine.mode());
     report.field("os", format_args!("{}{} {ARCH}", OS[..1].to_uppercase(), &OS[1..]));
     report.field("arch_bits", usize::BITS);
     report.field("process_id", std::process::id());

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::prelude::*;
+use crate::cluster::{Slot, slot_of};
 use crate::keyspace::Object;
 use crate::text::parse_float;
 use crate::types::list::End;
@@ -86,6 +87,16 @@ impl<'a> Options<'a> {
             }
         }
         Ok(options)
+    }
+
+    fn require_slot(&self, slot: Slot) -> Result<()> {
+        let mut patterns = self.by.iter().map(|by| ("BY", by)).chain(self.get.iter().map(|get| ("GET", get)));
+        patterns.find(|(_, pattern)| !pattern.stays_in(slot)).map_or(Ok(()), |(option, _)| {
+            Err(Error::from_text(format!(
+                "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in \
+                 different slots."
+            )))
+        })
     }
 
     /// The places that `LIMIT` selects.
@@ -184,6 +195,9 @@ impl<'a> Options<'a> {
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let reads_every_key = cx.client.handle.user().reads_every_key(args.command(), args.whole());
     let (key, mut options) = (args.bytes()?, Options::parse(args, reads_every_key)?);
+    if cx.engine.cluster.is_some() {
+        options.require_slot(slot_of(key))?;
+    }
     // A clone shares the elements, and leaves the context free to look up other keys.
     let source = match cx.view(key) {
         Some(view) => view.object().ok_or(Error::WRONG_TYPE)?.clone(),

@@ -1,5 +1,6 @@
 //! The patterns of `BY` and `GET`, which lead from an element to a string or to a field of a hash.
 
+use crate::cluster::{Slot, hash_tag, slot_of};
 use crate::context::Context;
 use crate::keyspace::{Stored, View};
 use crate::types::Hash;
@@ -26,6 +27,14 @@ impl<'a> Pattern<'a> {
         {
             Some(arrow) => Self::Key { before, after: &after[..arrow], field: Some(&after[arrow + 2..]) },
             None => Self::Key { before, after, field: None },
+        }
+    }
+
+    /// Whether every key that it leads to is in this slot of a cluster.
+    pub fn stays_in(&self, slot: Slot) -> bool {
+        match self {
+            Self::Key { before, .. } => hash_tag(before).is_some() && slot_of(before) == slot,
+            Self::Element | Self::Nothing => true,
         }
     }
 
