@@ -14,12 +14,19 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     fn same_ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
         left.first_chunk::<N>() == right.first_chunk() && left.last_chunk::<N>() == right.last_chunk()
     }
+    #[inline(always)]
+    fn same_middles(left: &[u8], right: &[u8]) -> bool {
+        let mut pieces =
+            left[16..left.len() - 1].as_chunks::<16>().0.iter().zip(right[16..].as_chunks::<16>().0);
+        pieces.all(|(left, right)| left == right)
+    }
     left.len() == right.len()
         && match left.len() {
             8..=16 => same_ends::<8>(left, right),
-            17..=32 => same_ends::<16>(left, right),
+            17.. => same_ends::<16>(left, right) && same_middles(left, right),
             4..8 => same_ends::<4>(left, right),
-            _ => left == right,
+            2..4 => same_ends::<2>(left, right),
+            _ => same_ends::<1>(left, right),
         }
 }
 
@@ -81,7 +88,7 @@ mod tests {
 
     #[test]
     fn strings_that_differ_in_any_byte_are_not_the_same() {
-        for length in 0..40 {
+        for length in 0..70 {
             let string: Vec<u8> = (0..length).collect();
             assert!(same_bytes(&string, &string.clone()));
             for place in 0..string.len() {

@@ -28,27 +28,25 @@ impl Limits {
 
 /// Appends the arguments of the request at the head of `input`, and gives the input that follows it.
 ///
-/// Gives `None`, perhaps after appending some, unless the request is whole and plain. It is for clients that have
-/// authenticated.
-#[inline(never)]
-pub fn take_whole<'a>(
-    input: &'a [u8],
-    bulk_length: usize,
-    arguments: &mut Vec<&'a [u8]>,
-) -> Option<&'a [u8]> {
+/// Gives `None`, and appends nothing, unless the request is whole and plain. It checks no limit: it is for clients that
+/// have authenticated, and for input no longer than `proto-max-bulk-len`.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn take_whole<'a>(input: &'a [u8], arguments: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
     let (count @ 1.., mut rest) = plain_header(b'*', input)? else { return None };
-    if count > rest.len() / b"$0\r\n\r\n".len() {
-        return None;
+    if count > arguments.capacity() - arguments.len() {
+        std::hint::cold_path();
+        (count <= rest.len() / b"$0\r\n\r\n".len()).then(|| arguments.reserve(count))?;
     }
-    let start = arguments.len();
-    arguments.resize(start + count, b"");
-    for argument in &mut arguments[start..] {
+    for argument in &mut arguments.spare_capacity_mut()[..count] {
         let (length, body) = plain_header(b'$', rest)?;
-        (*argument, rest) = body.split_at_checked(length)?;
-        rest = rest.get(2..)?;
+        let (framed, after) = body.split_at_checked(length + 2)?;
+        argument.write(&framed[..framed.len() - 2]);
+        rest = after;
     }
-    // No argument is longer than its request, and the scanner looks closely at the few requests that are this long.
-    (input.len() - rest.len() <= bulk_length).then_some(rest)
+    // SAFETY: the loop has written that many.
+    unsafe { arguments.set_len(arguments.len() + count) };
+    Some(rest)
 }
 
 #[inline(always)]
@@ -250,7 +248,7 @@ mod tests {
             let arguments = random_arguments(&mut random);
             let input = encode(&arguments);
             let mut taken = Vec::new();
-            assert_eq!(take_whole(&input, LIMITS.bulk_length, &mut taken), Some(&[][..]));
+            assert_eq!(take_whole(&input, &mut taken), Some(&[][..]));
             assert_eq!(taken, arguments);
             assert_eq!(scan_in_steps(&input, random.usize(1..9), LIMITS), Ok(Some((arguments, input.len()))));
         }
@@ -273,7 +271,7 @@ mod tests {
             let whole = scan_in_steps(&input, usize::MAX, LIMITS);
             assert_eq!(scan_in_steps(&input, 7, LIMITS), whole);
             let mut taken = Vec::new();
-            if let Some(rest) = take_whole(&input, LIMITS.bulk_length, &mut taken) {
+            if let Some(rest) = take_whole(&input, &mut taken) {
                 assert_eq!(
                     whole,
                     Ok(Some((taken.into_iter().map(Vec::from).collect(), input.len() - rest.len())))

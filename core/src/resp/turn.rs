@@ -131,15 +131,17 @@ impl Turn<'_> {
     ) {
         let (keyspace, reader) = (&self.worker.engine().keyspace, self.worker.reader());
         let mut lookahead = reader.lookahead(self.client.database);
+        // The scanner looks closely at the few requests that are long enough to break the limit.
+        let beyond = input.split_off(limits.bulk_length..).map_or(0, <[u8]>::len);
         // A batch that halts is parsed again, so it stays short in bytes too.
         let least_unread = input.len().saturating_sub(TURN_BYTES / 4);
         while calls.len() < BATCH && input.len() > least_unread {
             let start = arguments.len();
-            let Some(rest) = take_whole(input, limits.bulk_length, arguments) else { return };
+            let Some(rest) = take_whole(input, arguments) else { return };
             let Ok(command) = commands::resolve(&arguments[start..]) else { return };
             let name = command.key_spec.only(&arguments[start..]);
             let key = name.map(|name| keyspace.key(name)).inspect(|&key| lookahead.add(key));
-            calls.push(Call { command, key, start, end: arguments.len(), unread: rest.len() });
+            calls.push(Call { command, key, start, end: arguments.len(), unread: rest.len() + beyond });
             input = rest;
         }
     }

@@ -119,14 +119,15 @@ impl Worker {
         door: &mut dyn Door,
     ) -> Outcome {
         let start = reply.len();
-        let run = AssertUnwindSafe(|| {
-            let request = Request { command, arguments, key, needs_locks: false };
-            if self.needs_admission(client, command, arguments) {
-                self.admit_and_run(client, request, reply, door)
-            } else {
-                self.run(client, request, reply, door)
-            }
-        });
+        let run = AssertUnwindSafe(
+            #[inline(always)]
+            || {
+                if self.needs_admission(client, command, arguments) {
+                    return self.admit_and_run(client, command, arguments, reply, door);
+                }
+                self.run(client, Request { command, arguments, key, needs_locks: false }, reply, door)
+            },
+        );
         let outcome = panic::catch_unwind(run).unwrap_or_else(|_| {
             self.workspace.abandon();
             reply.truncate(start);
@@ -162,18 +163,18 @@ impl Worker {
     fn admit_and_run(
         &mut self,
         client: &mut Client,
-        request: Request,
+        command: &'static Command,
+        arguments: &[&[u8]],
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
-        let needs_locks =
-            match admission::admit(self, client, request.command, request.arguments, reply, door) {
-                Ok(Verdict::Run) => false,
-                Ok(Verdict::RunLocked) => true,
-                Ok(Verdict::Answered(outcome)) => return outcome,
-                Err(error) => return self.refuse(client, Some(request.command), &error, reply),
-            };
-        self.run(client, Request { needs_locks, ..request }, reply, door)
+        let needs_locks = match admission::admit(self, client, command, arguments, reply, door) {
+            Ok(Verdict::Run) => false,
+            Ok(Verdict::RunLocked) => true,
+            Ok(Verdict::Answered(outcome)) => return outcome,
+            Err(error) => return self.refuse(client, Some(command), &error, reply),
+        };
+        self.run(client, Request { command, arguments, key: None, needs_locks }, reply, door)
     }
 
     #[inline(always)]
@@ -193,10 +194,10 @@ impl Worker {
         }
 
         let engine = &*self.engine;
-        let key = match (key, command.key_spec.only(arguments)) {
-            (None, Some(name)) => Some(engine.keyspace.key(name)),
-            _ => key,
-        };
+        let key = key.or_else(
+            #[inline(always)]
+            || Some(engine.keyspace.key(command.key_spec.only(arguments)?)),
+        );
         let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
         cx.first_key = key;
         // Nearly always there is one key, its shard is free, and no waiter needs the gate.
