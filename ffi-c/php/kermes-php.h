@@ -1,8 +1,8 @@
 #define FFI_SCOPE "kermes"
 #define FFI_LIB "libkermes.so.0"
 
-// The part of the library that Kermes\Redis calls, in the little C that PHP reads. PHP would cut a `const char *`
-// result at its first NUL, so results are plain `char *` here.
+// The part of the library that Kermes\Redis calls, in the little C that PHP reads. PHP makes a string of a
+// `const char *` result, up to its first NUL, and leaves a plain `char *` alone.
 
 typedef struct kermes_session kermes_session;
 
@@ -12,12 +12,13 @@ typedef struct {
 } kermes_php_reply;
 
 const char *kermes_error(void);
-int kermes_get(kermes_session *session, const char *key, size_t key_length, void *value, void *value_length);
 int kermes_set(kermes_session *session, const char *key, size_t key_length, const char *value, size_t value_length);
 int kermes_incr_by(kermes_session *session, const char *key, size_t key_length, int64_t step, void *total);
 
 int kermes_php_connect(const char *path, size_t path_length, const char *settings, size_t length, void *session);
 int kermes_php_release(kermes_session *session);
-int kermes_php_command(kermes_session *session, const char *command, size_t length, void *reply);
-int kermes_php_pipeline(kermes_session *session, const char *commands, size_t length, void *reply);
-int kermes_php_next_message(kermes_session *session, int timeout_ms, void *reply);
+const char *kermes_php_get(kermes_session *session, const char *key, size_t length);
+const char *kermes_php_command(kermes_session *session, const char *command, size_t length);
+const char *kermes_php_pipeline(kermes_session *session, const char *commands, size_t length);
+const char *kermes_php_next_message(kermes_session *session, int timeout_ms);
+int kermes_php_outcome(kermes_php_reply *reply);

@@ -20,7 +20,6 @@ use function unserialize;
 final class Link
 {
     private const OK = 0;
-    private const MISSING = 1;
     private const COMMAND_FAILED = -1;
     private const INVALID_ARGUMENT = -2;
 
@@ -29,19 +28,13 @@ final class Link
 
     private readonly FFI $library;
     private ?CData $session = null;
-    private readonly CData $reply;
-    private readonly CData $replyAddress;
-    private readonly CData $lengthAddress;
-    private readonly CData $total;
+    private ?CData $total = null;
+    private ?CData $reply = null;
 
     /** @param list<string> $settings Names and values in turn. */
     public function __construct(private readonly ?string $path, private readonly array $settings)
     {
         $this->library = Library::get();
-        $this->reply = $this->library->new('kermes_php_reply');
-        $this->replyAddress = FFI::addr($this->reply);
-        $this->lengthAddress = $this->library->cast('size_t *', $this->replyAddress) + 1;
-        $this->total = $this->library->new('int64_t[1]');
         $this->connect();
     }
 
@@ -62,39 +55,39 @@ final class Link
     public function command(array $words): mixed
     {
         $text = serialize($words);
-        $status = $this->library->kermes_php_command($this->session, $text, strlen($text), $this->replyAddress);
-        if ($status === self::OK) {
-            return unserialize(FFI::string($this->reply->start, $this->reply->length));
+        $reply = $this->library->kermes_php_command($this->session, $text, strlen($text)) ?? $this->outcome();
+        if (\is_string($reply)) {
+            return unserialize($reply);
         }
-        return $this->pipeline([$words])[0];
+        return $reply === self::INVALID_ARGUMENT ? $this->pipeline([$words])[0] : $this->read($reply);
     }
 
     /** @param list<array> $commands */
     public function pipeline(array $commands): array
     {
-        $status = $this->send($commands);
+        $reply = $this->send($commands);
         // The library takes only strings and integers. Converting the rest on demand keeps the usual case fast.
-        if ($status === self::INVALID_ARGUMENT) {
-            $status = $this->send(array_map(fn (array $words) => array_map(strval(...), $words), $commands));
+        if ($reply === self::INVALID_ARGUMENT) {
+            $reply = $this->send(array_map(fn (array $words) => array_map(strval(...), $words), $commands));
         }
-        return $this->read($status);
+        return $this->read($reply);
     }
 
     /** The next message, or null if none came in time. A negative timeout is for ever. */
     public function nextMessage(int $milliseconds): ?array
     {
-        $status = $this->library->kermes_php_next_message($this->session, $milliseconds, $this->replyAddress);
-        return $status === self::MISSING ? null : $this->read($status);
+        $reply = $this->library->kermes_php_next_message($this->session, $milliseconds) ?? $this->outcome();
+        return $reply === '' ? null : $this->read($reply);
     }
 
     public function get(string $key): mixed
     {
-        $status = $this->library
-            ->kermes_get($this->session, $key, strlen($key), $this->replyAddress, $this->lengthAddress);
-        if ($status === self::OK) {
-            return FFI::string($this->reply->start, $this->reply->length);
+        $value = $this->library->kermes_php_get($this->session, $key, strlen($key));
+        if ($value !== null) {
+            return $value === '' ? false : $value;
         }
-        return $status === self::MISSING ? false : $this->recover($status, ['GET', $key]);
+        $value = $this->outcome();
+        return \is_string($value) ? $value : $this->recover($value, ['GET', $key]);
     }
 
     public function set(string $key, string $value): mixed
@@ -105,6 +98,7 @@ final class Link
 
     public function increment(string $key, int $step): mixed
     {
+        $this->total ??= $this->library->new('int64_t[1]');
         $status = $this->library->kermes_incr_by($this->session, $key, strlen($key), $step, $this->total);
         return $status === self::OK ? $this->total[0] : $this->recover($status, ['INCRBY', $key, $step]);
     }
@@ -115,21 +109,24 @@ final class Link
         return $status === self::COMMAND_FAILED ? new Failure($this->library->kermes_error()) : $this->command($words);
     }
 
-    private function send(array $commands): int
+    private function send(array $commands): string|int
     {
         if ($this->session === null) {
             $this->connect();
         }
         $text = serialize($commands);
-        return $this->library->kermes_php_pipeline($this->session, $text, strlen($text), $this->replyAddress);
+        return $this->library->kermes_php_pipeline($this->session, $text, strlen($text)) ?? $this->outcome();
     }
 
     private function connect(): void
     {
         [$path, $settings] = [$this->path, serialize($this->settings)];
         $session = $this->library->new('kermes_session *');
-        $this->check($this->library
-            ->kermes_php_connect($path, strlen($path ?? ''), $settings, strlen($settings), FFI::addr($session)));
+        $status = $this->library
+            ->kermes_php_connect($path, strlen($path ?? ''), $settings, strlen($settings), FFI::addr($session));
+        if ($status !== self::OK) {
+            $this->fail();
+        }
         $this->session = $session;
         foreach ($this->greeting as $words) {
             $reply = $this->command($words);
@@ -140,16 +137,21 @@ final class Link
         }
     }
 
-    private function read(int $status): mixed
+    /** After a call that gave null: its reply, or else its status. */
+    private function outcome(): string|int
     {
-        $this->check($status);
-        return unserialize(FFI::string($this->reply->start, $this->reply->length));
+        $reply = $this->reply ??= $this->library->new('kermes_php_reply');
+        $status = $this->library->kermes_php_outcome(FFI::addr($reply));
+        return $status === self::OK ? FFI::string($reply->start, $reply->length) : $status;
     }
 
-    private function check(int $status): void
+    private function read(string|int $reply): mixed
     {
-        if ($status < 0) {
-            throw new RedisException($this->library->kermes_error());
-        }
+        return \is_string($reply) ? unserialize($reply) : $this->fail();
+    }
+
+    private function fail(): never
+    {
+        throw new RedisException($this->library->kermes_error());
     }
 }

@@ -115,11 +115,15 @@ final class Redis
     /** @param Shape|Closure|null $shape What to make of the reply. Null leaves strings, integers and lists alone. */
     private function send(array $words, Shape|Closure|null $shape = null): mixed
     {
-        if ($this->mode !== self::ATOMIC) {
-            return $this->enqueue($words, $shape);
+        if ($this->mode === self::ATOMIC) {
+            $reply = $this->link->command($words);
+            return $shape === null && \is_scalar($reply) ? $reply : $this->finish($reply, $shape);
+        } elseif ($this->mode === self::PIPELINE) {
+            $this->awaited[\count($this->unsent)] = $shape;
+            $this->unsent[] = $words;
+            return $this;
         }
-        $reply = $this->link->command($words);
-        return $shape === null && \is_scalar($reply) ? $reply : $this->finish($reply, $shape);
+        return $this->enqueue($words, $shape);
     }
 
     private function finish(mixed $reply, Shape|Closure|null $shape = null): mixed

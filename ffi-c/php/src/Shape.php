@@ -57,7 +57,7 @@ enum Shape
         };
     }
 
-    private static function map(?array $pairs): array
+    public static function map(?array $pairs): array
     {
         $map = [];
         for ($index = 0, $count = \count($pairs ?? []); $index < $count; $index += 2) {

@@ -1,45 +1,82 @@
 //! The calls behind `Kermes\Redis`, which `php/kermes-php.h` declares. They are no part of the C interface.
 //!
-//! Arguments and replies cross in the format of PHP's `serialize`.
+//! Arguments and replies cross in the format of PHP's `serialize`. Each argument of a call costs PHP as much as a
+//! whole command costs us, so a reply is the call's result, which PHP makes a string of. It is empty for a missing
+//! key or message. It is null after a failure, and for a reply that a C string cannot carry: see
+//! [`kermes_php_outcome`].
 
 #![allow(unsafe_code)]
 
 mod pool;
 mod serialized;
 
+use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
+use std::ptr;
 
 use serialized::Parser;
 
 use crate::boundary::{Failure, KERMES_MISSING, KERMES_OK, Result, bytes, guard, kermes_status, required};
 use crate::session::kermes_session;
 
-/// A serialized reply, which belongs to the session.
+/// A reply, which belongs to the session.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct kermes_php_reply {
     start: *const c_char,
     length: usize,
 }
 
+const NO_REPLY: kermes_php_reply = kermes_php_reply { start: ptr::null(), length: 0 };
+
+thread_local! {
+    /// That of the latest call whose result was null.
+    static OUTCOME: Cell<(kermes_status, kermes_php_reply)> = const { Cell::new((KERMES_MISSING, NO_REPLY)) };
+}
+
 fn parsed<T>(list: Option<T>) -> Result<T> {
     list.ok_or_else(|| Failure::invalid("arguments", "must be strings and integers"))
 }
 
-/// Lends the one reply in the session, or a list of `several`.
+/// Runs a call that leaves its reply in the session's `lent`, and says whether it did.
+#[inline(always)]
 fn answer(
-    session: &mut kermes_session,
-    several: Option<usize>,
-    reply: Option<&mut MaybeUninit<kermes_php_reply>>,
-) -> Result {
-    session.end_loan();
-    let (reader, lent) = (&mut session.reply.reader(), &mut session.lent);
-    match several {
-        Some(length) => serialized::write_list(reader, length, lent),
-        None => serialized::write(reader, lent),
+    session: Option<&mut kermes_session>,
+    call: impl FnOnce(&mut kermes_session) -> Result<bool>,
+) -> *const c_char {
+    let (mut reply, mut is_text) = (NO_REPLY, false);
+    let status = guard(|| {
+        let session = kermes_session::enter(session)?;
+        session.end_loan();
+        if !call(session)? {
+            return Ok(KERMES_MISSING);
+        }
+        let (length, lent) = (session.lent.len(), &mut session.lent);
+        is_text = length > 0 && memchr::memchr(0, lent).is_none();
+        lent.push(0);
+        reply = kermes_php_reply { start: lent.as_ptr().cast(), length };
+        Ok(KERMES_OK)
+    });
+    if is_text {
+        return reply.start;
+    } else if status == KERMES_MISSING {
+        return c"".as_ptr();
     }
-    required(reply, "reply")?.write(kermes_php_reply { start: lent.as_ptr().cast(), length: lent.len() });
-    Ok(KERMES_OK)
+    OUTCOME.set((status, reply));
+    ptr::null()
+}
+
+fn write_reply(session: &mut kermes_session) {
+    serialized::write(&mut session.reply.reader(), &mut session.lent);
+}
+
+/// The status and the reply of this thread's latest call, whose result was null.
+#[unsafe(no_mangle)]
+pub extern "C" fn kermes_php_outcome(reply: &mut MaybeUninit<kermes_php_reply>) -> kermes_status {
+    let (status, lent) = OUTCOME.get();
+    reply.write(lent);
+    status
 }
 
 /// Lends a session of the store at `path`, or of the process's store in memory if that is null.
@@ -70,18 +107,31 @@ pub extern "C" fn kermes_php_release(session: *mut kermes_session) -> kermes_sta
     })
 }
 
+/// The value itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kermes_php_get(
+    session: Option<&mut kermes_session>,
+    key: *const c_char,
+    length: usize,
+) -> *const c_char {
+    answer(session, |kermes_session { session, lent, .. }| {
+        // SAFETY: PHP passes a string with its length.
+        let key = unsafe { bytes(key, length, "key") }?;
+        Ok(session.get_with(key, |found| found.map(|found| lent.extend_from_slice(found)))?.is_some())
+    })
+}
+
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kermes_php_command(
     session: Option<&mut kermes_session>,
     command: *const c_char,
     length: usize,
-    reply: Option<&mut MaybeUninit<kermes_php_reply>>,
-) -> kermes_status {
-    guard(|| {
-        let session = kermes_session::enter(session)?;
+) -> *const c_char {
+    answer(session, |session| {
         // SAFETY: PHP passes a string with its length.
         pool::run(session, &[parsed(Parser(unsafe { bytes(command, length, "command") }?).command())?]);
-        answer(session, None, reply)
+        write_reply(session);
+        Ok(true)
     })
 }
 
@@ -90,15 +140,13 @@ pub unsafe extern "C" fn kermes_php_pipeline(
     session: Option<&mut kermes_session>,
     commands: *const c_char,
     length: usize,
-    reply: Option<&mut MaybeUninit<kermes_php_reply>>,
-) -> kermes_status {
-    guard(|| {
-        let session = kermes_session::enter(session)?;
+) -> *const c_char {
+    answer(session, |session| {
         // SAFETY: PHP passes a string with its length.
-        let mut parser = Parser(unsafe { bytes(commands, length, "commands") }?);
-        let commands: Vec<_> = parsed(parser.list(Parser::command))?;
+        let commands = parsed(Parser(unsafe { bytes(commands, length, "commands") }?).commands())?;
         pool::run(session, &commands);
-        answer(session, Some(commands.len()), reply)
+        serialized::write_list(&mut session.reply.reader(), commands.len(), &mut session.lent);
+        Ok(true)
     })
 }
 
@@ -106,10 +154,6 @@ pub unsafe extern "C" fn kermes_php_pipeline(
 pub extern "C" fn kermes_php_next_message(
     session: Option<&mut kermes_session>,
     timeout_ms: c_int,
-    reply: Option<&mut MaybeUninit<kermes_php_reply>>,
-) -> kermes_status {
-    guard(|| {
-        let session = kermes_session::enter(session)?;
-        if session.receive(timeout_ms)? { answer(session, None, reply) } else { Ok(KERMES_MISSING) }
-    })
+) -> *const c_char {
+    answer(session, |session| Ok(session.receive(timeout_ms)?.then(|| write_reply(session)).is_some()))
 }

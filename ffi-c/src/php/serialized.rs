@@ -9,29 +9,34 @@ pub struct Parser<'a>(pub &'a [u8]);
 
 impl<'a> Parser<'a> {
     pub fn words(&mut self) -> Option<Words<'a>> {
-        self.list(Self::word)
+        let mut words = Words::new();
+        self.list(|parser| parser.word().map(|word| words.push(word))).map(|()| words)
     }
 
     pub fn command(&mut self) -> Option<Words<'a>> {
         self.words().filter(|words| !words.is_empty())
     }
 
+    pub fn commands(&mut self) -> Option<Vec<Words<'a>>> {
+        let mut commands = Vec::new();
+        self.list(|parser| parser.command().map(|words| commands.push(words))).map(|()| commands)
+    }
+
     /// `a:2:{i:0;…i:1;…}`. The keys are ignored.
-    pub fn list<T, List: Default + Extend<T>>(
-        &mut self,
-        element: impl Fn(&mut Self) -> Option<T>,
-    ) -> Option<List> {
+    #[inline(always)]
+    fn list(&mut self, mut element: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         self.skip(b"a:")?;
-        let (length, mut list) = (self.length()?, List::default());
+        let length = self.length()?;
         self.skip(b"{")?;
         for _ in 0..length {
             self.word()?;
-            list.extend([element(self)?]);
+            element(self)?;
         }
-        self.skip(b"}").map(|()| list)
+        self.skip(b"}")
     }
 
     /// `i:12;` or `s:2:"ab";`.
+    #[inline(always)]
     fn word(&mut self) -> Option<&'a [u8]> {
         if self.skip(b"i:").is_some() {
             return self.until(b';');
@@ -43,6 +48,7 @@ impl<'a> Parser<'a> {
         self.skip(b"\";").map(|()| word)
     }
 
+    #[inline(always)]
     fn length(&mut self) -> Option<usize> {
         self.until(b':')?.iter().try_fold(0_usize, |length, &digit| {
             length.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)? as usize)
@@ -62,9 +68,9 @@ impl<'a> Parser<'a> {
 
 /// Writes the next `length` replies as a list.
 pub fn write_list(reader: &mut Reader, length: usize, output: &mut Vec<u8>) {
-    write_number(b"a:", length, b":{", output);
+    write_number(b"a:", length as i64, b":{", output);
     for index in 0..length {
-        write_number(b"i:", index, b";", output);
+        write_number(b"i:", index as i64, b";", output);
         write(reader, output);
     }
     output.push(b'}');
@@ -89,7 +95,7 @@ pub fn write(reader: &mut Reader, output: &mut Vec<u8>) {
 }
 
 fn write_object(class: &[u8], text: &[u8], output: &mut Vec<u8>) {
-    write_number(b"O:", class.len(), b":\"", output);
+    write_number(b"O:", class.len() as i64, b":\"", output);
     output.extend_from_slice(class);
     output.extend_from_slice(br#"":1:{s:4:"text";"#);
     write_string(text, output);
@@ -97,14 +103,19 @@ fn write_object(class: &[u8], text: &[u8], output: &mut Vec<u8>) {
 }
 
 fn write_string(text: &[u8], output: &mut Vec<u8>) {
-    write_number(b"s:", text.len(), b":\"", output);
+    write_number(b"s:", text.len() as i64, b":\"", output);
     output.extend_from_slice(text);
     output.extend_from_slice(b"\";");
 }
 
 #[inline(always)]
-fn write_number(before: &[u8], number: impl itoa::Integer, after: &[u8], output: &mut Vec<u8>) {
-    for part in [before, itoa::Buffer::new().format(number).as_bytes(), after] {
-        output.extend_from_slice(part);
+fn write_number(before: &[u8], number: i64, after: &[u8], output: &mut Vec<u8>) {
+    output.extend_from_slice(before);
+    // Most are indexes and lengths, too short to be worth a call to `memcpy`.
+    match u8::try_from(number) {
+        Ok(digit @ ..10) => output.push(b'0' + digit),
+        Ok(small @ ..100) => output.extend_from_slice(&[b'0' + small / 10, b'0' + small % 10]),
+        _ => output.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
     }
+    output.extend_from_slice(after);
 }

@@ -73,7 +73,12 @@ trait Transactions
         $replies = $this->link->pipeline($commands);
         foreach ($shapes as $index => $shape) {
             $reply = $replies[$index];
-            $results[] = $shape === null && \is_scalar($reply) ? $reply : $this->finish($reply, $shape);
+            $results[] = match (true) {
+                $shape === null && \is_scalar($reply) => $reply,
+                $shape === Shape::Boolean && \is_int($reply) => $reply === 1,
+                $shape === Shape::Map && \is_array($reply) => Shape::map($reply),
+                default => $this->finish($reply, $shape),
+            };
         }
         return $results;
     }
@@ -85,16 +90,13 @@ trait Transactions
         return $mode === self::MULTI ? $this->send(['DISCARD']) : $mode !== self::ATOMIC;
     }
 
+    /** Adds a command to the transaction. */
     private function enqueue(array $words, Shape|Closure|null $shape): self|false
     {
-        if ($this->mode === self::PIPELINE) {
-            $this->awaited[\count($this->unsent)] = $shape;
-            $this->unsent[] = $words;
-        } elseif ($this->sendUnanswered($words)) {
-            $this->queued[] = $shape;
-        } else {
+        if (!$this->sendUnanswered($words)) {
             return false;
         }
+        $this->queued[] = $shape;
         return $this;
     }
 
