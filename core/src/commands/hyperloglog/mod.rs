@@ -1,9 +1,12 @@
-//! The `HyperLogLog` commands. Their values are strings, which are edited in place.
+//! The `HyperLogLog` commands. Their values are strings, and the long ones are edited in place.
 
 use super::prelude::*;
-use crate::context::Write;
-use crate::keyspace::Buffer;
+use crate::context::OpenKey;
+use crate::keyspace::Content;
 use crate::types::hyperloglog::{self, HyperLogLog, Invalid, Union};
+
+/// Up to this length a value stays in its key's entry, where a read finds it with no more cache misses.
+const SHORT: usize = 160;
 
 const MERGED: Keys = Keys::FIRST.with(RW | ACCESS | INSERT).and(Keys::range(2, -1, 1).with(RO | ACCESS));
 
@@ -22,18 +25,42 @@ impl From<Invalid> for Error {
     }
 }
 
-/// A value to change, which is empty if the key is new. Any other string is left in the form that it has.
+/// What an edit did to a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Change {
+    None,
+    /// It has no keyspace notification.
+    Silent,
+    Announced,
+}
+
+/// Edits a value, which is empty if the key is new. Any other string is left in the form that it has.
 #[inline]
-fn edit<'k, 'a>(cx: &'k mut Context<'a>, name: &'k [u8]) -> Result<Write<'k, 'a, Buffer>> {
-    let key = cx.open(name);
-    if let Some(text) = key.string()? {
-        HyperLogLog::new(&text)?;
+fn edit(mut key: OpenKey, change: impl FnOnce(&mut Vec<u8>) -> Change) -> Result<Change> {
+    let text = key.string()?;
+    let old = text.as_deref().unwrap_or(hyperloglog::EMPTY);
+    HyperLogLog::new(old)?;
+    if old.len() > SHORT {
+        let mut value = key.into_buffer()?;
+        let change = change(value.bytes_mut());
+        match change {
+            Change::None => {}
+            Change::Silent => value.changed_silently(),
+            Change::Announced => value.changed(Class::STRING, "pfadd"),
+        }
+        return Ok(change);
     }
-    let mut value = key.into_buffer()?;
-    if value.is_new() {
-        value.bytes_mut().extend_from_slice(hyperloglog::EMPTY);
+    let mut value = Vec::with_capacity(2 * SHORT);
+    value.extend_from_slice(old);
+    let change = change(&mut value);
+    if change != Change::None {
+        key.update(Content::Bytes(&value));
+        key.changed_silently();
     }
-    Ok(value)
+    if change == Change::Announced {
+        key.notify(Class::STRING, "pfadd");
+    }
+    Ok(change)
 }
 
 fn union_of(cx: &mut Context, keys: &[&[u8]], union: &mut Union) -> Result<()> {
@@ -47,25 +74,23 @@ fn union_of(cx: &mut Context, keys: &[&[u8]], union: &mut Union) -> Result<()> {
 
 fn pfadd(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let sparse_limit = cx.settings().hll_sparse_max_bytes();
-    let mut value = edit(cx, args.bytes()?)?;
-    let mut is_changed = value.is_new();
-    let bytes = value.bytes_mut();
-    while let Some(element) = args.next() {
-        match hyperloglog::add(bytes, element, sparse_limit) {
-            Ok(is_raised) => is_changed |= is_raised,
-            Err(invalid) => {
-                // Damage shows only when an element reaches it, and the elements before that one stay.
-                if is_changed {
-                    value.changed_silently();
-                    value.log_as(&args.whole()[..args.whole().len() - args.len() - 1]);
-                }
-                return Err(invalid.into());
-            }
+    let key = cx.open(args.bytes()?);
+    let (mut is_changed, mut outcome) = (!key.exists(), Ok(()));
+    // Damage shows only when an element reaches it, and the elements before that one stay.
+    let change = edit(key, |value| {
+        outcome = args.try_for_each(|element| {
+            hyperloglog::add(value, element, sparse_limit).map(|is_raised| is_changed |= is_raised)
+        });
+        match outcome {
+            _ if !is_changed => Change::None,
+            Ok(()) => Change::Announced,
+            Err(_) => Change::Silent,
         }
+    })?;
+    if change == Change::Silent {
+        cx.log_as(&args.whole()[..args.whole().len() - args.len() - 1]);
     }
-    if is_changed {
-        value.changed(Class::STRING, "pfadd");
-    }
+    outcome?;
     reply.integer(is_changed)
 }
 
@@ -77,9 +102,10 @@ fn pfcount(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
         return reply.integer(count);
     }
     let count = value.count()?;
-    let mut value = cx.edit_string(key)?;
-    hyperloglog::cache_count(value.bytes_mut(), count);
-    value.changed_silently();
+    edit(cx.open(key), |value| {
+        hyperloglog::cache_count(value, count);
+        Change::Silent
+    })?;
     reply.integer(count)
 }
 
@@ -94,8 +120,9 @@ fn count_union(cx: &mut Context, keys: &[&[u8]], reply: &mut Reply) -> Result<()
 fn pfmerge(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (mut union, sparse_limit) = (Union::default(), cx.settings().hll_sparse_max_bytes());
     union_of(cx, args.rest(), &mut union)?;
-    let mut value = edit(cx, args.bytes()?)?;
-    union.store(value.bytes_mut(), sparse_limit);
-    value.changed(Class::STRING, "pfadd");
+    edit(cx.open(args.bytes()?), |value| {
+        union.store(value, sparse_limit);
+        Change::Announced
+    })?;
     reply.ok()
 }

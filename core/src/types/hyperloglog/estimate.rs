@@ -5,58 +5,72 @@ use multiversion::multiversion;
 
 use super::{INDEX_BITS, REGISTERS};
 
+const ALL: f64 = REGISTERS as f64;
+
 /// The level of a hash with no set bit left.
 const SATURATED: usize = 65 - INDEX_BITS as usize;
 
-/// The number of registers at each level.
-pub struct Histogram([u32; 64]);
+/// Up to this level the estimator's sum is exact in a double, so the order of its terms does not matter. One element
+/// in 2^38 goes higher.
+const EXACT: u8 = 38;
 
-impl Default for Histogram {
-    fn default() -> Self {
-        Self([0; 64])
-    }
+/// What the estimator needs to know of registers that are all at `EXACT` or below.
+#[derive(Default)]
+pub struct Tally {
+    zeros: u64,
+    /// The sum of 2^(`EXACT` - level) over all registers.
+    weight: u64,
 }
 
-#[multiversion(targets("x86_64+avx2"))]
-pub fn histogram_of(registers: &[u8; REGISTERS]) -> Histogram {
-    count_levels(registers)
-}
-
-/// Levels lie close together, so a vector pass for each beats one increment for each register.
-/// Closures written inside a multiversioned function would not be inlined into their iterators.
-#[inline(always)]
-fn count_levels(registers: &[u8; REGISTERS]) -> Histogram {
-    let mut histogram = Histogram::default();
-    for block in registers.as_chunks::<2048>().0 {
-        let (lowest, highest) =
-            block.iter().fold((u8::MAX, 0), |(low, high), &level| (level.min(low), level.max(high)));
-        for level in lowest..=highest {
-            // A run this short can be counted in a byte.
-            let count_in =
-                |run: &[u8; 128]| u32::from(run.iter().map(|&other| u8::from(other == level)).sum::<u8>());
-            histogram.add(level, block.as_chunks().0.iter().map(count_in).sum());
-        }
-    }
-    histogram
-}
-
-impl Histogram {
+impl Tally {
     #[inline]
-    pub fn add(&mut self, level: u8, registers: u32) {
-        self.0[usize::from(level & 63)] += registers;
+    pub fn add(&mut self, level: u8, registers: u64) {
+        self.zeros += if level == 0 { registers } else { 0 };
+        self.weight += registers << (EXACT - level);
     }
 
     pub fn estimate(&self) -> u64 {
-        const ALPHA: f64 = 0.5 / std::f64::consts::LN_2;
-        let registers = REGISTERS as f64;
-        let at = |level: usize| f64::from(self.0[level]);
-        let saturated = registers * tau(1.0 - at(SATURATED) / registers);
-        let raised = (1..SATURATED).rfold(saturated, |sum, level| f64::midpoint(sum, at(level)));
-        let estimate =
-            (ALPHA * registers * registers / (raised + registers * sigma(at(0) / registers))).round();
-        // Only a hand-made value gets past `i64`, and Redis then reports the top bit alone.
-        (estimate as u64).min(1 << 63)
+        let raised = (self.weight - (self.zeros << EXACT)) as f64 / (1_u64 << EXACT) as f64;
+        estimate_from(self.zeros as f64, raised)
     }
+}
+
+pub fn estimate(registers: &[u8; REGISTERS]) -> u64 {
+    tally(registers).map_or_else(|| estimate_by_levels(registers), |tally| tally.estimate())
+}
+
+/// The loops are apart, and have no closures, so that each becomes vector instructions.
+#[multiversion(targets("x86_64+avx2"))]
+fn tally(registers: &[u8; REGISTERS]) -> Option<Tally> {
+    let (mut highest, mut zeros, mut weight) = (0, 0_u16, 0);
+    for &level in registers {
+        highest = level.max(highest);
+    }
+    for &level in registers {
+        zeros += u16::from(level == 0);
+    }
+    for &level in registers {
+        weight += (1_u64 << EXACT).unbounded_shr(level.into());
+    }
+    (highest <= EXACT).then_some(Tally { zeros: zeros.into(), weight })
+}
+
+/// The algorithm as it is published, which rounds as Redis does at any level.
+pub fn estimate_by_levels(registers: &[u8; REGISTERS]) -> u64 {
+    let mut counts = [0.0; 64];
+    for &level in registers {
+        counts[usize::from(level & 63)] += 1.0;
+    }
+    let saturated = ALL * tau(1.0 - counts[SATURATED] / ALL);
+    estimate_from(counts[0], counts[1..SATURATED].iter().rfold(saturated, |sum, count| sum.midpoint(*count)))
+}
+
+/// `raised` is the sum of 2^-level over the registers that are not zero.
+fn estimate_from(zeros: f64, raised: f64) -> u64 {
+    const ALPHA: f64 = 0.5 / std::f64::consts::LN_2;
+    let estimate = (ALPHA * ALL * ALL / (raised + ALL * sigma(zeros / ALL))).round();
+    // Only a hand-made value gets past `i64`, and Redis then reports the top bit alone.
+    (estimate as u64).min(1 << 63)
 }
 
 /// Adds terms to `sum` until they no longer change it.

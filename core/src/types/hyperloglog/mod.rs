@@ -13,7 +13,7 @@ mod sparse;
 #[cfg(test)]
 mod tests;
 
-use self::estimate::{Histogram, histogram_of};
+use self::estimate::{Tally, estimate};
 
 const INDEX_BITS: u32 = 14;
 const REGISTERS: usize = 1 << INDEX_BITS;
@@ -66,14 +66,18 @@ impl<'a> HyperLogLog<'a> {
     /// Estimates the count afresh.
     pub fn count(self) -> Result<u64> {
         if self.is_dense() {
-            let mut union = Union::default();
-            return union.include(self).map(|()| union.count());
+            return self.count_dense();
         }
-        let mut histogram = Histogram::default();
-        sparse::for_each_run(&self.0[HEADER..], |registers, level| {
-            histogram.add(level, registers.len() as u32);
-        })?;
-        Ok(histogram.estimate())
+        let mut tally = Tally::default();
+        sparse::for_each_run(&self.0[HEADER..], |registers, level| tally.add(level, registers.len() as u64))?;
+        Ok(tally.estimate())
+    }
+
+    /// Not inlined, like `make_dense`: a stack frame of 16 KB costs its caller a probe of each page.
+    #[inline(never)]
+    fn count_dense(self) -> Result<u64> {
+        let mut union = Union::default();
+        union.include(self).map(|()| union.count())
     }
 }
 
@@ -108,11 +112,17 @@ fn raise(
         if let Some(is_raised) = sparse::raise(value, from, register, level, sparse_limit)? {
             return Ok(is_raised);
         }
-        let mut union = Union::default();
-        union.include(HyperLogLog(value))?;
-        union.write_dense(value);
+        make_dense(value)?;
     }
     Ok(dense::raise(&mut value[HEADER..], register, level))
+}
+
+#[inline(never)]
+fn make_dense(value: &mut Vec<u8>) -> Result<()> {
+    let mut union = Union::default();
+    union.include(HyperLogLog(value))?;
+    union.write_dense(value);
+    Ok(())
 }
 
 /// The highest level of each register among several values, a byte each.
@@ -145,7 +155,7 @@ impl Union {
     }
 
     pub fn count(&self) -> u64 {
-        histogram_of(&self.registers).estimate()
+        estimate(&self.registers)
     }
 
     /// Raises the registers of `value`, which is [`EMPTY`] or one of the parts, to the union's.

@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use super::estimate::{estimate, estimate_by_levels};
 use super::{EMPTY, HEADER, HyperLogLog, Invalid, Union, add, cache_count, raise, sparse};
 
 const SPARSE_LIMIT: usize = 3000;
@@ -52,6 +53,17 @@ fn a_union_is_like_counting_every_element_in_one_value() {
         }
         union.store(&mut low, SPARSE_LIMIT);
         assert_eq!(low, one_by_one);
+    }
+}
+
+#[test]
+fn the_quick_estimate_is_the_published_one() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    for highest in 0..64 {
+        for lowest in [0, highest / 2, highest] {
+            let registers = std::array::from_fn(|_| rng.u8(lowest..=highest));
+            assert_eq!(estimate(&registers), estimate_by_levels(&registers));
+        }
     }
 }
 
