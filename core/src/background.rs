@@ -136,16 +136,16 @@ impl Chores {
     }
 }
 
-/// Expires the keys of the segment that is most overdue. Returns how many, if any was, and the next deadline.
+/// Expires keys of the segment that is most overdue. Returns how many keys and fields, if any was, and the next deadline.
 fn sweep_shard(cx: &mut Context, shard: usize) -> (Option<usize>, u64) {
     let now = cx.now();
     let overdue = cx.locked.earliest_deadline(shard).filter(|&(_, deadline)| deadline < now);
     let expired = overdue.map(|(database, _)| {
-        let due = cx.locked.find_due(database, shard, now);
+        let (due, work) = cx.locked.find_due(database, shard, now);
         for name in &due {
             cx.open_in(database, name);
         }
-        due.len()
+        work
     });
     cx.locked.retire_garbage(shard);
     (expired, cx.locked.earliest_deadline(shard).map_or(u64::MAX, |(_, deadline)| deadline))

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use changes::Logging;
 pub use changes::{Audience, Changes, Workspace};
-pub use open_key::{OpenKey, Write};
+pub use open_key::{Fields, OpenKey, Write};
 
 use crate::Result;
 use crate::client::{Client, Modes, Tracking, Waiter};

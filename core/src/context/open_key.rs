@@ -1,5 +1,6 @@
 //! A key that a command has looked up: expired if it was due, and ready to be read or changed.
 
+mod fields;
 mod subkeys;
 
 use std::marker::PhantomData;
@@ -12,6 +13,7 @@ use crate::keyspace::{Buffer, Content, Kind, Object, Place, Stored, Text, View};
 use crate::settings::Class;
 use crate::statistics::Counter;
 use crate::{Error, Result};
+pub use fields::Fields;
 
 /// Changing it is two steps: the change itself, then [`Self::changed`] with the event's name.
 pub struct OpenKey<'k, 'a> {
@@ -38,25 +40,11 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     /// Expiry is the store's doing, so the running command does not count as having changed anything.
     #[cold]
     fn expire(&mut self) {
-        let (now, database, name) = (self.changes.now(), self.place.database(), self.name());
+        let now = self.changes.now();
         if self.deadline().is_some_and(|deadline| deadline < now) {
             return self.discard(Counter::ExpiredKeys, Class::EXPIRED, "expired");
         }
-        let Some(object) = self.place.object_mut() else { return };
-        let before = object.heap_bytes();
-        let fields = object.remove_expired(now);
-        let (growth, next, spent) =
-            (object.heap_bytes() as isize - before as isize, object.next_deadline(), object.is_spent());
-        self.place.object_changed(growth, true, next);
-        let command: Vec<_> = [b"HDEL", name].into_iter().chain(fields.iter().map(AsRef::as_ref)).collect();
-        self.changes.log_also(database, &command);
-        self.changes.count(Counter::ExpiredFields, fields.len() as u64);
-        self.changes.signal_removal(database, self.place.key());
-        self.notify_fields("hexpired", fields.iter().map(AsRef::as_ref));
-        if spent {
-            self.place.remove();
-            self.notify(Class::GENERIC, "del");
-        }
+        self.expire_fields();
     }
 
     /// Removes a key for a reason of the store's own: expiry or eviction.

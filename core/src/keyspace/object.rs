@@ -119,11 +119,6 @@ macro_rules! objects {
             pub fn next_deadline(&self) -> Option<Timestamp> {
                 match self { $(Self::$name(value) => Collection::next_deadline(value)),* }
             }
-
-            /// Removes the elements whose deadlines are before `now`, and returns their names.
-            pub fn remove_expired(&mut self, now: Timestamp) -> Vec<Box<[u8]>> {
-                match self { $(Self::$name(value) => Collection::remove_expired(value, now)),* }
-            }
         }
 
         $(

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 
 use super::segment::{Segment, Slot};
 use super::table::{Directory, Links};
-use super::{Database, Locked, SHARD_BITS, SHARDS, View, shard_of};
+use super::{Database, Locked, SHARD_BITS, SHARDS, Stored, View, shard_of};
 use crate::clock::Timestamp;
+use crate::types::Hash;
 
 /// A cursor is the top 52 bits of a hash, so that it survives being a double in a script.
 const CURSOR_SHIFT: u32 = 12;
@@ -148,17 +149,21 @@ impl Locked<'_> {
         (0..self.keyspace.databases()).filter_map(earliest).min_by_key(|&(_, deadline)| deadline)
     }
 
-    /// The keys that are due before `now` in the most overdue segment of a held shard. The caller must expire them.
+    /// Keys that are due before `now` in the most overdue segment of a held shard, about a millisecond's work, and
+    /// that work in keys. The caller must expire them.
     ///
     /// There is no index of deadlines: each segment knows its earliest, and timed entries are marked in their slots.
-    pub fn find_due(&mut self, database: Database, shard: usize, now: Timestamp) -> Vec<Box<[u8]>> {
+    pub fn find_due(&mut self, database: Database, shard: usize, now: Timestamp) -> (Vec<Box<[u8]>>, usize) {
+        const MOST_WORK: usize = 2048;
         let segments = self.table(database, shard).into_iter().flat_map(Directory::segments);
-        let Some(segment) = segments.min_by_key(|segment| segment.earliest()) else { return Vec::new() };
-        let (mut due, mut earliest) = (Vec::new(), Timestamp::MAX);
+        let Some(segment) = segments.min_by_key(|segment| segment.earliest()) else { return (Vec::new(), 0) };
+        let (mut due, mut work, mut earliest) = (Vec::new(), 0, Timestamp::MAX);
         segment.visit_all(true, |slot| {
             let view = self.view_of(slot);
             match view.next_deadline() {
-                Some(deadline) if deadline < now => {
+                Some(deadline) if deadline < now && work < MOST_WORK => {
+                    let hash = view.object().and_then(Hash::of);
+                    work += 1 + hash.map_or(0, |hash| hash.count_due(now as i64 - 1).min(Hash::EXPIRY_STEP));
                     due.push(view.name().into());
                     // A key that only loses elements keeps its own deadline.
                     earliest = earliest.min(view.deadline().filter(|&own| own >= now).unwrap_or(earliest));
@@ -168,7 +173,7 @@ impl Locked<'_> {
             }
         });
         segment.set_earliest(earliest);
-        due
+        (due, work)
     }
 
     /// Removes every key of a database, in constant time, and returns how many there were.

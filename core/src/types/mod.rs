@@ -9,6 +9,7 @@ pub mod list;
 pub mod packed;
 pub mod set;
 pub mod sorted_set;
+mod stagger;
 pub mod stream;
 pub mod table;
 
@@ -42,11 +43,6 @@ pub trait Collection: Clone + Default + Send + Sync + 'static {
     /// The earliest deadline of an element, in Unix milliseconds and in constant time.
     fn next_deadline(&self) -> Option<u64> {
         None
-    }
-
-    /// Removes the elements whose deadlines are before `now`, and returns their names.
-    fn remove_expired(&mut self, _now: u64) -> Vec<Box<[u8]>> {
-        Vec::new()
     }
 }
 

@@ -31,6 +31,47 @@ fn keys_and_fields_that_nobody_asks_for_expire_in_the_background() {
     eventually(|| run(&mut session, "DBSIZE") == 1.into());
 }
 
+/// A hash with 5,000 fields that have just fallen due, and maybe one that has not.
+fn overdue_hash(store: &Store, has_lasting_field: bool) -> kermes::Session {
+    let mut session = store.session();
+    let pairs: Vec<_> = (0..5000).map(|number| format!("f{number} 7")).collect();
+    run(&mut session, &format!("HSETEX h EX 60 FIELDS 5000 {}", pairs.join(" ")));
+    if has_lasting_field {
+        run(&mut session, "HSET h lasting 1");
+    }
+    store.engine().clock.advance(MINUTE * 2);
+    session
+}
+
+#[test]
+fn no_command_sees_a_due_field_while_a_large_hash_expires_in_steps() {
+    let commands = "HGET h f999; HEXISTS h f999; HSTRLEN h f999; HMGET h f999 lasting; HLEN h; HGETALL h; HKEYS h; \
+        HVALS h; HRANDFIELD h; HRANDFIELD h 9; HSCAN h 0 COUNT 9999; HSET h f999 1; HSETNX h f999 1; \
+        HINCRBY h f999 1; HINCRBYFLOAT h f999 1; HDEL h f999; HGETDEL h FIELDS 1 f999; HGETEX h FIELDS 1 f999; \
+        HSETEX h FXX FIELDS 1 f999 1; HPERSIST h FIELDS 1 f999; HEXPIRE h 9 FIELDS 1 f999; HTTL h FIELDS 1 f999; \
+        SORT l ALPHA GET *->f999; EXISTS h";
+    for (command, has_lasting_field) in
+        commands.split("; ").map(|line| (line, true)).chain([("EXISTS h", false)])
+    {
+        let [mut overdue, mut swept] =
+            [overdue_hash(&Store::new(), has_lasting_field), Store::new().session()];
+        if has_lasting_field {
+            run(&mut swept, "HSET h lasting 1");
+        }
+        let [found, expected] = [&mut overdue, &mut swept].map(|session| {
+            run(session, "RPUSH l h");
+            [run(session, command), run(session, "HLEN h")]
+        });
+        assert_eq!(found, expected, "{command}");
+    }
+}
+
+#[test]
+fn the_sweep_goes_on_until_a_large_hash_has_lost_all_its_due_fields() {
+    let mut session = overdue_hash(&Store::new(), true);
+    eventually(|| crate::text(run(&mut session, "INFO stats")).contains("expired_subkeys:5000"));
+}
+
 #[test]
 fn rename_keeps_the_deadline() {
     let store = Store::new();

@@ -4,6 +4,7 @@ use super::options::{Condition, Expiry, Options, counted_fields, field_deadline}
 use super::{Names, Open, log_with, removed};
 use crate::commands::expire::Unit;
 use crate::commands::prelude::*;
+use crate::context::Fields;
 use crate::types::Hash;
 
 const NO_FIELD: i64 = -2;
@@ -91,11 +92,9 @@ impl<'a> Update<'a> {
     }
 }
 
-// Below, a missing key is opened as a new hash, which has no fields to change and so goes again.
-
 pub fn hexpire(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let (key, now) = (args.bytes()?, cx.now() as i64);
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, args.rest())?;
     let (deadline, (condition, names)) = (field_deadline(unit, &mut args, now)?, Condition::parse(args)?);
     hash.expect_deadlines();
     let mut update = Update::new(&mut hash, Expiry::At(deadline));
@@ -105,7 +104,7 @@ pub fn hexpire(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) 
 
 pub fn hpersist(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.bytes()?;
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, args.rest())?;
     let mut update = Update::new(&mut hash, Expiry::Persist);
     update.apply_each(&mut hash, counted_fields(args)?, |_| true, reply)?;
     update.report(&mut hash, key)
@@ -113,7 +112,7 @@ pub fn hpersist(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
 
 pub fn hgetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, now) = (args.bytes()?, cx.now() as i64);
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, args.rest())?;
     let options = Options::parse(args, false, now)?;
     if options.expiry.is_some() {
         hash.expect_deadlines();
@@ -135,7 +134,7 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
     let options = Options::parse(args, true, cx.now() as i64)?;
     let pairs = options.fields.as_chunks().0;
     let names = || pairs.iter().map(|&[name, _]| name);
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, options.fields)?;
     if options.must_exist.is_some_and(|must_exist| names().any(|name| hash.get(name).is_some() != must_exist))
     {
         return reply.integer(0);
@@ -161,7 +160,7 @@ pub fn hsetex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()>
 
 pub fn httl(cx: &mut Context, mut args: Args, reply: &mut Reply, unit: Unit) -> Result<()> {
     let now = cx.now() as i64;
-    let (hash, names) = (cx.read::<Hash>(args.bytes()?)?, counted_fields(args)?);
+    let (hash, names) = (cx.read_hash(args.bytes()?, Fields::Named(args.rest()))?, counted_fields(args)?);
     reply.array(names.len())?;
     names.iter().try_for_each(|name| {
         reply.integer(match hash.and_then(|hash| hash.field(name)) {

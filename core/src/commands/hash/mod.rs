@@ -10,6 +10,8 @@ use super::elements::sample::{Population, Sample};
 use super::elements::scan::{Scan, Subject, parse_cursor};
 use super::expire::Unit;
 use super::prelude::*;
+use crate::context::Fields;
+use crate::keyspace::{Object, Stored, View};
 use crate::text::{LongDouble, parse_integer};
 use crate::types::table::Entry;
 use crate::types::{Collection, Hash};
@@ -61,7 +63,7 @@ type Names<'a> = SmallVec<[&'a [u8]; 16]>;
 /// Says how many fields are new.
 fn set_pairs(cx: &mut Context, mut args: Args) -> Result<usize> {
     let (key, pairs, limits) = (args.bytes()?, args.pairs()?, cx.settings().hash_limits());
-    let mut open = cx.write_or_create::<Hash>(key)?;
+    let mut open = cx.write_hash(key, pairs.as_flattened())?;
     let hash = &mut *open;
     hash.expect(pairs.len(), limits);
     let added = pairs.iter().filter(|[name, value]| hash.insert(name, value, limits)).count();
@@ -71,7 +73,7 @@ fn set_pairs(cx: &mut Context, mut args: Args) -> Result<usize> {
 
 fn hsetnx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, name, limits) = (args.bytes()?, args.bytes()?, cx.settings().hash_limits());
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, &[name])?;
     let is_new = hash.get(name).is_none();
     if is_new {
         hash.insert(name, args.bytes()?, limits);
@@ -83,7 +85,7 @@ fn hsetnx(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 fn hincrby(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, name, step, limits) =
         (args.bytes()?, args.bytes()?, args.integer()?, cx.settings().hash_limits());
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, &[name])?;
     let old = hash
         .get(name)
         .map_or(Some(0), parse_integer)
@@ -101,7 +103,7 @@ fn hincrbyfloat(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<(
     if !step.is_finite() {
         return Err(Error::new("ERR value is NaN or Infinity"));
     }
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, &[name])?;
     let old = hash.get(name).map_or(Some(LongDouble::ZERO), LongDouble::parse);
     let total = old.ok_or(Error::new("ERR hash value is not a float"))? + step;
     if !total.is_finite() {
@@ -131,7 +133,7 @@ fn log_with(hash: &mut Open, start: &[&[u8]], rest: &[&[u8]]) {
 }
 
 fn hdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let Some(mut hash) = cx.write::<Hash>(args.bytes()?)? else { return reply.integer(0) };
+    let mut hash = cx.write_hash(args.bytes()?, args.rest())?;
     let names: Names = args.filter(|name| hash.remove(name)).collect();
     if !names.is_empty() {
         hash.changed_fields("hdel", names.iter().copied());
@@ -141,8 +143,7 @@ fn hdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 
 fn hgetdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.bytes()?;
-    // A key that is made here stays empty and unchanged, and so goes again.
-    let mut hash = cx.write_or_create::<Hash>(key)?;
+    let mut hash = cx.write_hash(key, args.rest())?;
     let (names, mut gone) = (counted_fields(args)?, Names::new());
     reply.array(names.len())?;
     for name in names {
@@ -160,22 +161,33 @@ fn hgetdel(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 #[inline]
 fn value<'k>(cx: &'k mut Context, mut args: Args<'k>) -> Result<Option<&'k [u8]>> {
     let (key, name) = (args.bytes()?, args.bytes()?);
-    Ok(cx.read::<Hash>(key)?.and_then(|hash| hash.get(name)))
+    Ok(cx.read_hash(key, Fields::Named(&[name]))?.and_then(|hash| hash.get(name)))
 }
 
 fn hmget(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let hash = cx.read::<Hash>(args.bytes()?)?;
+    let hash = cx.read_hash(args.bytes()?, Fields::Named(args.rest()))?;
     reply.array(args.len())?;
     hash.unwrap_or(&Hash::default()).get_each(args.rest(), |value| _ = reply.bulk_or_null(value));
     Ok(())
 }
 
 fn hlen(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    reply.integer(cx.read(args.bytes()?)?.map_or(0, Hash::len))
+    let Some((hash, due)) = with_due(cx, args.bytes()?)? else { return reply.integer(0) };
+    reply.integer(hash.len() - due.map_or(0, |due| hash.count_due(due)))
+}
+
+/// A hash whose due fields are left for the caller to pass over, and the latest deadline that has passed if it has any.
+#[inline]
+fn with_due<'k>(cx: &'k mut Context, name: &'k [u8]) -> Result<Option<(&'k Hash, Option<i64>)>> {
+    let key = cx.look_up(name);
+    let earliest = key.view().and_then(View::object).and_then(Object::next_deadline);
+    let due = earliest.filter(|earliest| *earliest < key.changes.now()).map(|_| key.changes.now() as i64 - 1);
+    let Some(view) = key.into_view() else { return Ok(None) };
+    Ok(Some((view.object().and_then(Hash::of).ok_or(Error::WRONG_TYPE)?, due)))
 }
 
 fn hgetall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let Some(hash) = cx.read::<Hash>(args.bytes()?)? else { return reply.map(0) };
+    let Some(hash) = cx.read_hash(args.bytes()?, Fields::All)? else { return reply.map(0) };
     reply.map(hash.len())?;
     hash.iter().try_for_each(|(name, value)| reply.bulk(name).and_then(|()| reply.bulk(value)))
 }
@@ -186,7 +198,7 @@ fn column(
     reply: &mut Reply,
     pick: impl Fn(Entry<'_>) -> &[u8],
 ) -> Result<()> {
-    let Some(hash) = cx.read::<Hash>(args.bytes()?)? else { return reply.array(0) };
+    let Some(hash) = cx.read_hash(args.bytes()?, Fields::All)? else { return reply.array(0) };
     reply.array(hash.len())?;
     hash.iter().try_for_each(|entry| reply.bulk(pick(entry)))
 }
@@ -214,21 +226,22 @@ impl<'a> Population for &'a Hash {
 fn hrandfield(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let key = args.bytes()?;
     if args.is_empty() {
-        let entry = cx.read::<Hash>(key)?.and_then(|hash| hash.random(&mut Rng::new()));
+        let entry = cx.read_hash(key, Fields::All)?.and_then(|hash| hash.random(&mut Rng::new()));
         return reply.bulk_or_null(entry.map(|(name, _)| name));
     }
     let sample = Sample::parse(args, "withvalues", cx.settings())?;
-    let Some(hash) = cx.read::<Hash>(key)? else { return reply.array(0) };
+    let Some(hash) = cx.read_hash(key, Fields::All)? else { return reply.array(0) };
     sample.reply(hash, reply, |(_, value), reply| reply.bulk(value))
 }
 
 fn hscan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, cursor) = (args.bytes()?, parse_cursor(args.bytes()?)?);
-    let Some(hash) = cx.read::<Hash>(key)? else { return Scan::reply_nothing(reply) };
+    let Some((hash, due)) = with_due(cx, key)? else { return Scan::reply_nothing(reply) };
     let scan = Scan::parse(args, Subject::Fields)?;
     Scan::reply(reply, |page| {
         hash.scan(cursor, scan.count, |(name, value)| {
-            if scan.matches(name) {
+            let is_due = |due| hash.field(name).is_some_and(|field| field.is_due(due));
+            if scan.matches(name) && !due.is_some_and(is_due) {
                 page.push(name);
                 if scan.with_values {
                     page.push(value);

@@ -1,9 +1,8 @@
 //! The patterns of `BY` and `GET`, which lead from an element to a string or to a field of a hash.
 
 use crate::cluster::{Slot, hash_tag, slot_of};
-use crate::context::Context;
-use crate::keyspace::{Stored, View};
-use crate::types::Hash;
+use crate::context::{Context, Fields};
+use crate::keyspace::View;
 
 pub enum Pattern<'a> {
     /// `#`
@@ -56,12 +55,12 @@ impl<'a> Pattern<'a> {
         for part in [before, element, after] {
             name.extend_from_slice(part);
         }
-        let view = cx.view(name);
         match field {
             Some(field) => {
-                visit(view.and_then(View::object).and_then(Hash::of).and_then(|hash| hash.get(field)))
+                let hash = cx.read_hash(name, Fields::Named(&[field])).ok().flatten();
+                visit(hash.and_then(|hash| hash.get(field)))
             }
-            None => visit(view.and_then(View::text).as_deref()),
+            None => visit(cx.view(name).and_then(View::text).as_deref()),
         }
     }
 }

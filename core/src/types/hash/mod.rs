@@ -1,6 +1,6 @@
 //! Hashes: packed while they are small, then a table. A field may have a deadline, in Unix milliseconds.
 //!
-//! Nothing here reads a clock: the keyspace calls `remove_due` before it lets a command see the hash.
+//! Nothing here reads a clock: the context removes the due fields that a command would see.
 
 mod small;
 #[cfg(test)]
@@ -10,7 +10,8 @@ use fastrand::Rng;
 use smallvec::SmallVec;
 
 use super::packed::{self, Packed};
-use super::table::{self, BATCH, Entry, Table};
+use super::sorted_set::ScoreBound;
+use super::table::{self, Entry, Table};
 use super::{Collection, PackedLimits, SortedSet};
 use small::Ties;
 
@@ -26,6 +27,12 @@ pub struct Field<'a> {
     pub value: &'a [u8],
     /// Below 2^53.
     pub deadline: Option<i64>,
+}
+
+impl Field<'_> {
+    pub fn is_due(self, due: i64) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= due)
+    }
 }
 
 #[derive(Clone, Default)]
@@ -48,26 +55,40 @@ struct Large {
     values: Table,
     /// The fields that have a deadline, with it as their score.
     deadlines: SortedSet,
+    /// The lowest of those scores, which every command asks for.
+    earliest: Option<i64>,
 }
 
 impl Large {
     #[inline]
     fn field<'a>(&'a self, (name, value): Entry<'a>) -> Field<'a> {
-        let deadline = if self.deadlines.is_empty() { None } else { self.deadlines.score(name) };
+        let deadline = if self.earliest.is_none() { None } else { self.deadlines.score(name) };
         Field { name, value, deadline: deadline.map(|score| score as i64) }
     }
 
     #[inline]
     fn set_deadline(&mut self, name: &[u8], deadline: Option<i64>) {
-        if let Some(deadline) = deadline {
-            self.deadlines.insert(name, deadline as f64, UNPACKED);
-        } else if !self.deadlines.is_empty() && self.deadlines.remove(name) && self.deadlines.is_empty() {
-            self.deadlines = SortedSet::default();
+        let old = match deadline {
+            Some(deadline) => self.deadlines.insert(name, deadline as f64, UNPACKED),
+            None if self.earliest.is_none() => return,
+            None => self.deadlines.take(name),
+        };
+        if old.map(|score| score as i64) == self.earliest {
+            self.find_earliest();
+        } else if let Some(deadline) = deadline {
+            self.earliest = self.earliest.map(|earliest| earliest.min(deadline));
         }
+    }
+
+    fn find_earliest(&mut self) {
+        self.earliest = (!self.deadlines.is_empty()).then(|| self.deadlines.get(0).score as i64);
     }
 }
 
 impl Hash {
+    /// How many due fields to remove at a time, so that no command waits long.
+    pub const EXPIRY_STEP: usize = 256;
+
     #[inline]
     pub fn get(&self, name: &[u8]) -> Option<&[u8]> {
         match &self.0 {
@@ -80,11 +101,9 @@ impl Hash {
 
     /// Shows `visit` the value of each of `names`, overlapping the cache misses of a large hash.
     pub fn get_each<'a>(&'a self, names: &[&[u8]], mut visit: impl FnMut(Option<&'a [u8]>)) {
-        let Form::Large(large) = &self.0 else { return names.iter().for_each(|name| visit(self.get(name))) };
-        for batch in names.chunks(BATCH) {
-            for (name, hash) in batch.iter().zip(large.values.prefetch(batch.iter().copied())) {
-                visit(large.values.get_hashed(hash, name));
-            }
+        match &self.0 {
+            Form::Small { .. } => names.iter().for_each(|name| visit(self.get(name))),
+            Form::Large(large) => large.values.get_each(names, visit),
         }
     }
 
@@ -190,8 +209,27 @@ impl Hash {
     pub fn next_deadline(&self) -> Option<i64> {
         match &self.0 {
             Form::Small { packed, timed: true } => small::next_field(&mut packed.iter(), true)?.deadline,
-            Form::Large(large) if !large.deadlines.is_empty() => Some(large.deadlines.get(0).score as i64),
-            _ => None,
+            Form::Small { .. } => None,
+            Form::Large(large) => large.earliest,
+        }
+    }
+
+    /// How many fields have deadlines at or before `due`.
+    pub fn count_due(&self, due: i64) -> usize {
+        let Form::Large(large) = &self.0 else {
+            return self.fields().take_while(|field| field.is_due(due)).count();
+        };
+        let [min, max] = [f64::NEG_INFINITY, due as f64].map(|score| ScoreBound { score, inclusive: true });
+        large.deadlines.ranks_by_score(min, max).len()
+    }
+
+    /// Removes those of `names` whose deadlines are at or before `due`, and shows them to `visit`.
+    pub fn remove_due_among(&mut self, names: &[&[u8]], due: i64, visit: &mut dyn FnMut(&[u8])) {
+        for name in names {
+            if self.field(name).is_some_and(|field| field.is_due(due)) {
+                visit(name);
+                self.remove(name);
+            }
         }
     }
 
@@ -203,7 +241,8 @@ impl Hash {
             Form::Small { packed, timed } => {
                 let (mut elements, mut end) = (packed.iter(), 0);
                 while let Some(field) = small::next_field(&mut elements, *timed)
-                    && field.deadline.is_some_and(|deadline| deadline <= due && removed < limit)
+                    && field.is_due(due)
+                    && removed < limit
                 {
                     visit(field.name);
                     (end, removed) = (elements.offset(), removed + 1);
@@ -218,6 +257,7 @@ impl Hash {
                     removed += 1;
                 }
                 large.deadlines.remove_ranks(0..removed);
+                large.find_earliest();
             }
         }
         removed
@@ -284,12 +324,6 @@ impl Collection for Hash {
     #[inline]
     fn next_deadline(&self) -> Option<u64> {
         Self::next_deadline(self).map(|deadline| deadline as u64)
-    }
-
-    fn remove_expired(&mut self, now: u64) -> Vec<Box<[u8]>> {
-        let mut names = Vec::new();
-        self.remove_due(now as i64 - 1, usize::MAX, &mut |name| names.push(name.into()));
-        names
     }
 
     #[inline]

@@ -16,6 +16,8 @@ fn change(hash: &mut Hash, model: &mut Model, random: &mut Rng, name: &[u8]) {
         0 => assert_eq!(hash.remove(name), model.remove(name).is_some()),
         1 => {
             let (due, before) = (random.i64(..30).max(5), model.len());
+            let is_due = |(_, deadline): &&(_, Option<i64>)| deadline.is_some_and(|deadline| deadline <= due);
+            assert_eq!(hash.count_due(due), model.values().filter(is_due).count());
             let removed =
                 hash.remove_due(due, 3, &mut |name| assert!(model.remove(name).unwrap().1.unwrap() <= due));
             assert_eq!(removed, before - model.len());

@@ -26,17 +26,17 @@ unsafe impl Send for Buffer {}
 // SAFETY: a shared reference can only read them.
 unsafe impl Sync for Buffer {}
 
-/// Multiples of 16 up to 128, and then four sizes for each doubling: those that allocators round to.
+/// Multiples of 8 up to 64, and then four sizes for each doubling: those that allocators round to.
 #[inline]
 fn capacity(class: u8) -> usize {
     let class = usize::from(class);
-    if class <= 4 { 16 * class } else { (4 + class % 4) << (class / 4 + 3) }
+    if class <= 4 { 8 * class } else { (4 + class % 4) << (class / 4 + 2) }
 }
 
 /// The smallest class that holds `length` bytes.
 fn class_for(length: usize) -> u8 {
-    let step = (length.saturating_sub(1) | 64).ilog2() - 2;
-    (length.div_ceil(1 << step) + 4 * (step as usize - 4)) as u8
+    let step = (length.saturating_sub(1) | 32).ilog2() - 2;
+    (length.div_ceil(1 << step) + 4 * (step as usize - 3)) as u8
 }
 
 fn layout(capacity: usize) -> Layout {

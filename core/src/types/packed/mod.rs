@@ -7,6 +7,7 @@ mod buffer;
 
 use std::ops::Range;
 
+use crate::bytes::same_bytes;
 pub use buffer::Buffer;
 
 const LONG: u8 = u8::MAX;
@@ -131,7 +132,7 @@ impl Packed {
 /// Equality for a linear search. Names often share a prefix and a length, so the last byte saves most calls.
 #[inline]
 pub fn same(element: &[u8], wanted: &[u8]) -> bool {
-    element.len() == wanted.len() && element.last() == wanted.last() && element == wanted
+    element.len() == wanted.len() && element.last() == wanted.last() && same_bytes(element, wanted)
 }
 
 #[inline]

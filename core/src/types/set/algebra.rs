@@ -5,15 +5,11 @@
 
 use std::ops::ControlFlow;
 
-use smallvec::SmallVec;
-
 use super::{Form, Member, Set, SetLimits};
 use crate::text::parse_integer;
 use crate::types::packed::Packed;
 use crate::types::table::BATCH;
 use crate::types::{Collection, PackedLimits};
-
-type Batch<'a> = SmallVec<[Member<'a>; BATCH]>;
 
 /// Receives a result's members some at a time, and may stop the work.
 pub type Visitor<'v> = &'v mut dyn FnMut(&[Member]) -> ControlFlow<()>;
@@ -110,7 +106,17 @@ impl Set {
             let passes = |value: &i64| others.iter().all(|set| set.contains_integer(*value) == present);
             return visit_batches(integers.iter().filter(passes).map(Member::from), &[], present, visit);
         }
-        visit_batches(self.iter(), others, present, visit);
+        match &self.0 {
+            Form::Table(table) => {
+                visit_batches(
+                    table.iter().map(|(member, _)| Member::Borrowed(member)),
+                    others,
+                    present,
+                    visit,
+                );
+            }
+            _ => visit_batches(self.iter(), others, present, visit),
+        }
     }
 
     #[inline]
@@ -128,28 +134,34 @@ fn visit_batches<'a>(
     present: bool,
     visit: Visitor,
 ) {
-    let mut batch = Batch::new();
+    let mut batch = [Member::Borrowed(&[]); BATCH];
     loop {
-        batch.clear();
-        batch.extend(members.by_ref().take(BATCH));
-        if batch.is_empty() {
+        let mut count = 0;
+        for (place, member) in batch.iter_mut().zip(&mut members) {
+            *place = member;
+            count += 1;
+        }
+        if count == 0 {
             return;
         }
         for set in others {
-            let (mut passed, mut count) = ([0; BATCH + 1], 0);
-            let mut index = 0;
-            set.contains_each(&batch, |found| {
-                passed[count] = index;
-                count += usize::from(found == present);
+            let (mut failed, mut index) = (0_u32, 0);
+            set.contains_each(&batch[..count], |found| {
+                failed |= u32::from(found != present) << index;
                 index += 1;
             });
-            (0..count).for_each(|kept| batch[kept] = batch[passed[kept]]);
-            batch.truncate(count);
+            if failed != 0 {
+                count = 0;
+                for index in 0..index {
+                    batch[count] = batch[index];
+                    count += usize::from(failed >> index & 1 == 0);
+                }
+            }
             if count == 0 {
                 break;
             }
         }
-        if visit(&batch).is_break() {
+        if visit(&batch[..count]).is_break() {
             return;
         }
     }

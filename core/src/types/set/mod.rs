@@ -58,13 +58,9 @@ impl Set {
     /// Tells `visit` whether each of `members` is here, overlapping the cache misses of a large set.
     #[inline]
     pub fn contains_each<M: AsRef<[u8]>>(&self, members: &[M], mut visit: impl FnMut(bool)) {
-        let Form::Table(table) = &self.0 else {
-            return members.iter().for_each(|member| visit(self.contains(member.as_ref())));
-        };
-        for batch in members.chunks(BATCH) {
-            for (member, hash) in batch.iter().zip(table.prefetch(batch.iter().map(M::as_ref))) {
-                visit(table.get_hashed(hash, member.as_ref()).is_some());
-            }
+        match &self.0 {
+            Form::Table(table) => table.get_each(members, |value| visit(value.is_some())),
+            _ => members.iter().for_each(|member| visit(self.contains(member.as_ref()))),
         }
     }
 
@@ -107,7 +103,7 @@ impl Set {
         let mut added = 0;
         for batch in members.chunks(BATCH) {
             if let (Form::Table(table), [_, _, ..]) = (&mut self.0, batch) {
-                for (member, hash) in batch.iter().zip(table.prefetch(batch.iter().map(M::as_ref))) {
+                for (member, hash) in batch.iter().zip(table.prefetch(batch)) {
                     added += usize::from(table.insert_hashed(hash, member.as_ref(), &[]));
                 }
             } else {

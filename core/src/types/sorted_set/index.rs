@@ -7,11 +7,11 @@
 
 use triomphe::Arc;
 
-use super::leaf::allocation_size;
 use super::leaves::LeafId;
+use crate::allocator::rounded;
 
 /// The mean number of slots in a segment at which one more is made.
-const SEGMENT_SLOTS: usize = 512;
+const SEGMENT_SLOTS: usize = 256;
 /// Gaps after the last home, for the slots that are pushed past it.
 const TAIL: usize = 8;
 
@@ -182,8 +182,7 @@ struct Segment {
 impl Segment {
     /// Starts at most four fifths full.
     fn new(depth: u32, sorted: &[Slot]) -> Self {
-        let homes =
-            allocation_size((sorted.len() * 5 / 4 + 2 * TAIL) * size_of::<Slot>()) / size_of::<Slot>() - TAIL;
+        let homes = rounded((sorted.len() * 5 / 4 + 2 * TAIL) * size_of::<Slot>()) / size_of::<Slot>() - TAIL;
         let mut segment = Self { slots: Box::default(), homes, len: sorted.len(), depth };
         let mut slots = vec![Slot::GAP; homes + TAIL];
         let mut next = 0;

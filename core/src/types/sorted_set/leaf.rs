@@ -10,6 +10,7 @@
 use std::ops::Range;
 
 use super::Entry;
+use crate::allocator::rounded;
 use crate::prefetch::prefetch;
 
 const CACHE_LINE: usize = 64;
@@ -19,11 +20,6 @@ const SCORE: usize = 8;
 
 /// A leaf with several entries must stay within this size, for their offsets to fit in the slots.
 pub const ADDRESSABLE_BYTES: usize = 1 << 24;
-
-/// Allocators round up to one of four sizes in each doubling. What they would waste is our room to grow.
-pub fn allocation_size(needed: usize) -> usize {
-    needed.next_multiple_of((needed.next_power_of_two() / 8).clamp(16, 1 << 16))
-}
 
 #[derive(Clone, Default)]
 pub struct Leaf(Box<[u8]>);
@@ -136,7 +132,8 @@ impl Leaf {
     }
 
     fn reallocate(&mut self, needed: usize) {
-        let capacity = allocation_size(needed);
+        // What the allocator would waste is our room to grow.
+        let capacity = rounded(needed);
         let mut bytes = Vec::with_capacity(capacity);
         bytes.extend_from_slice(&self.0[..self.0.len().min(capacity)]);
         bytes.resize(capacity, 0);

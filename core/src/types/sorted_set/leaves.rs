@@ -11,6 +11,7 @@ use super::Entry;
 use super::index::{Index, Slot};
 use super::leaf::{Leaf, View};
 use crate::hashing::KeyedHash;
+use crate::types::stagger::stagger;
 
 pub type LeafId = u32;
 
@@ -50,7 +51,7 @@ impl Leaves {
             while let Some(entry) =
                 entries.next_if(|entry| batch.is_empty() || used + Leaf::cost(entry.member) <= LEAF_BYTES)
             {
-                let hash = hasher.hash(entry.member) as u32;
+                let hash = hash_with(&hasher, entry.member);
                 slots.push(Slot::new(hash, id));
                 batch.push((hash as u8, entry));
                 used += Leaf::cost(entry.member);
@@ -95,7 +96,7 @@ impl Leaves {
 
     #[inline]
     fn hash(&self, member: &[u8]) -> u32 {
-        self.hasher.hash(member) as u32
+        hash_with(&self.hasher, member)
     }
 
     #[inline]
@@ -157,6 +158,11 @@ impl Leaves {
         self.arena.edit(to, |leaf| leaf.insert(position, entries));
         self.arena.edit(from, |leaf| leaf.remove(positions));
     }
+}
+
+#[inline]
+fn hash_with(hasher: &KeyedHash, member: &[u8]) -> u32 {
+    (stagger(hasher.hash(member)) >> 32) as u32
 }
 
 #[derive(Clone, Default)]

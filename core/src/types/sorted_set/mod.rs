@@ -172,7 +172,14 @@ impl SortedSet {
 
     /// Returns whether the member was there.
     pub fn remove(&mut self, member: &[u8]) -> bool {
-        self.rank(member).map(|(rank, _)| self.remove_ranks(rank..rank + 1)).is_some()
+        self.take(member).is_some()
+    }
+
+    /// Removes a member, and returns its score.
+    pub fn take(&mut self, member: &[u8]) -> Option<f64> {
+        let (rank, score) = self.rank(member)?;
+        self.remove_ranks(rank..rank + 1);
+        Some(score)
     }
 
     /// Removes a range that lies within the set.

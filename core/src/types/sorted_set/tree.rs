@@ -264,7 +264,9 @@ impl Branch {
             (self.0[at].node, self.0[at].count) = (Node::Leaf(low), 1);
             self.join_if_sparse(at, storage);
         } else {
-            let cut = if Leaf::cost(entry.member) > LEAF_BYTES / 2 { position } else { count / 2 };
+            // Equal halves would keep all leaves in step: see `stagger`.
+            let middle = fastrand::usize(count.div_ceil(3)..=count * 2 / 3);
+            let cut = if Leaf::cost(entry.member) > LEAF_BYTES / 2 { position } else { middle };
             let high = storage.leaves.allocate();
             storage.leaves.transfer(id, cut..count, high, 0);
             self.0[at].count = cut;

@@ -1,13 +1,15 @@
 //! A segment's entries, end to end in at most 64 pages, so that 16 bits address one.
 //!
-//! Pages all have one size, apart from a first that is still growing. Arenas that grew by reallocation would
-//! leave the allocator holding nearly as much again, in sizes that no segment asks for any more.
+//! Pages all have one size. Arenas that grew by reallocation would leave the allocator holding nearly as much
+//! again, in sizes that no segment asks for any more.
 //!
 //! An entry is its key's length, then its value's length if `HAS_VALUE` is set, then both, all within one page.
 //! One too long for that lives in an allocation of its own, which copies of the arena share, and leaves `SPILLED`
 //! and its number here. Every other byte is `PADDING`.
 
 use triomphe::Arc;
+
+use crate::prefetch::prefetch;
 
 const PAGE: usize = 1024;
 const LAST_PAGE: usize = 63 * PAGE;
@@ -23,6 +25,8 @@ const SPILLED_SIZE: usize = 3;
 /// A key and its value.
 pub type Entry<'a> = (&'a [u8], &'a [u8]);
 
+type Page = Box<[u8; PAGE]>;
+
 struct Spilled {
     key_length: usize,
     bytes: Box<[u8]>,
@@ -36,7 +40,7 @@ impl Spilled {
 
 #[derive(Clone, Default)]
 pub struct Arena {
-    pages: Vec<Box<[u8]>>,
+    pages: Vec<Page>,
     spilled: Vec<Option<Arc<Spilled>>>,
     /// Those of the pages and of the spilled entries.
     allocated_bytes: usize,
@@ -74,6 +78,12 @@ impl Arena {
         self.pages
             .get(offset / PAGE)
             .map_or(std::ptr::null(), |page| page.as_ptr().wrapping_add(offset % PAGE))
+    }
+
+    /// A search needs it next after a slot, and the two cache misses can overlap.
+    #[inline]
+    pub fn prefetch_page_list(&self) {
+        self.pages.chunks(8).for_each(|line| prefetch(line.as_ptr()));
     }
 
     /// The rest of the page from `offset` on.
@@ -184,30 +194,19 @@ impl Arena {
     #[inline]
     fn claim(&mut self, size: usize) -> (u16, &mut [u8]) {
         let mut offset = usize::from(self.end);
-        if self.pages.get(offset / PAGE).is_none_or(|page| offset % PAGE + size > page.len()) {
-            offset = self.grow(size);
+        if offset + size > self.pages.len() * PAGE {
+            offset = self.add_page();
         }
         self.end = (offset + size) as u16;
         self.live_bytes += size as u16;
         (offset as u16, &mut self.rest_mut(offset)[..size])
     }
 
-    /// Returns the offset where `size` bytes now fit.
+    /// Returns the page's offset.
     #[cold]
-    fn grow(&mut self, size: usize) -> usize {
-        let end = usize::from(self.end);
-        if let [first] = &mut *self.pages
-            && end + size <= PAGE
-        {
-            let mut grown = vec![PADDING; (end + size).next_power_of_two()];
-            grown[..end].copy_from_slice(&first[..end]);
-            self.allocated_bytes += grown.len() - first.len();
-            *first = grown.into();
-            return end;
-        }
-        let length = if self.pages.is_empty() { size.next_power_of_two().max(128) } else { PAGE };
-        self.pages.push(vec![PADDING; length].into());
-        self.allocated_bytes += length;
+    fn add_page(&mut self) -> usize {
+        self.pages.push(Box::new([PADDING; PAGE]));
+        self.allocated_bytes += PAGE;
         (self.pages.len() - 1) * PAGE
     }
 
@@ -234,7 +233,7 @@ fn spilled_number(entry: &[u8]) -> usize {
 pub struct Walk<'a> {
     arena: &'a Arena,
     page: &'a [u8],
-    pages: &'a [Box<[u8]>],
+    pages: &'a [Page],
 }
 
 impl<'a> Iterator for Walk<'a> {
@@ -244,7 +243,7 @@ impl<'a> Iterator for Walk<'a> {
     fn next(&mut self) -> Option<Entry<'a>> {
         loop {
             match self.page {
-                [] => self.page = self.pages.split_off_first()?,
+                [] => self.page = &**self.pages.split_off_first()?,
                 [PADDING, rest @ ..] => self.page = rest,
                 bytes => {
                     let (entry, size) = self.arena.decode(bytes);

@@ -12,6 +12,7 @@ mod tests;
 
 use triomphe::Arc;
 
+use super::stagger::stagger;
 use crate::hashing::KeyedHash;
 pub use arena::Entry;
 use segment::Segment;
@@ -35,6 +36,14 @@ pub struct Table {
     widest: usize,
     length: usize,
     segment_bytes: usize,
+}
+
+/// A lookup that has got as far as the first slot to compare.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    hash: u64,
+    segment: &'a Segment,
+    slot: usize,
 }
 
 impl Default for Table {
@@ -69,43 +78,65 @@ impl Table {
         self.segment_bytes + size_of_val(&*self.directory) + size_of_val(&*self.segments)
     }
 
-    /// The hash that the `_hashed` methods take. It holds only for this table and its clones.
+    /// It holds only for this table and its clones.
     #[inline]
-    pub fn hash(&self, key: &[u8]) -> u64 {
-        self.hasher.hash(key)
+    fn hash(&self, key: &[u8]) -> u64 {
+        stagger(self.hasher.hash(key))
     }
 
     #[inline]
     pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
-        self.get_hashed(self.hash(key), key)
-    }
-
-    #[inline]
-    pub fn get_hashed(&self, hash: u64, key: &[u8]) -> Option<&[u8]> {
-        self.segment(hash).find(hash, key).ok().map(|(_, value)| value)
+        let hash = self.hash(key);
+        let segment = self.segment(hash);
+        segment.arena.prefetch_page_list();
+        segment.find(hash, key).ok().map(|(_, value)| value)
     }
 
     /// Hashes up to `BATCH` keys and starts loading their entries, so that the cache misses overlap.
     #[inline]
-    pub fn prefetch<'k>(&self, keys: impl IntoIterator<Item = &'k [u8]>) -> [u64; BATCH] {
-        let (mut hashes, mut count) = ([0; BATCH], 0);
-        for (hash, key) in hashes.iter_mut().zip(keys) {
-            *hash = self.hash(key);
-            self.segment(*hash).prefetch_slot(*hash);
-            count += 1;
+    pub fn prefetch(&self, keys: &[impl AsRef<[u8]>]) -> [u64; BATCH] {
+        self.search(keys).map(|search| search.hash)
+    }
+
+    /// Shows `visit` the value of each of `keys`, with their cache misses overlapping.
+    #[inline]
+    pub fn get_each<'a>(&'a self, keys: &[impl AsRef<[u8]>], mut visit: impl FnMut(Option<&'a [u8]>)) {
+        for batch in keys.chunks(BATCH) {
+            for (key, search) in batch.iter().zip(&self.search(batch)) {
+                visit(
+                    search
+                        .segment
+                        .find_from(search.slot, search.hash, key.as_ref())
+                        .ok()
+                        .map(|(_, value)| value),
+                );
+            }
         }
-        for &hash in &hashes[..count] {
-            self.segment(hash).prefetch_entry(hash);
+    }
+
+    #[inline(always)]
+    fn search(&self, keys: &[impl AsRef<[u8]>]) -> [Search<'_>; BATCH] {
+        let mut searches = [Search { hash: 0, segment: &self.segments[0], slot: 0 }; BATCH];
+        for (search, key) in searches.iter_mut().zip(keys) {
+            search.hash = self.hash(key.as_ref());
+            search.segment = self.segment(search.hash);
+            search.segment.prefetch_slot(search.hash);
         }
-        hashes
+        for search in searches.iter_mut().take(keys.len()) {
+            search.slot = search.segment.prefetch_entry(search.hash);
+        }
+        searches
     }
 
     /// Adds or replaces, and says whether the key is new.
     #[inline]
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> bool {
-        self.insert_hashed(self.hash(key), key, value)
+        let hash = self.hash(key);
+        self.segment(hash).arena.prefetch_page_list();
+        self.insert_hashed(hash, key, value)
     }
 
+    /// `hash` comes from [`Self::prefetch`].
     pub fn insert_hashed(&mut self, hash: u64, key: &[u8], value: &[u8]) -> bool {
         while self.segment(hash).is_full() {
             self.make_room(self.locate(hash));
@@ -118,10 +149,7 @@ impl Table {
     /// Says whether the key was there.
     #[inline]
     pub fn remove(&mut self, key: &[u8]) -> bool {
-        self.remove_hashed(self.hash(key), key)
-    }
-
-    pub fn remove_hashed(&mut self, hash: u64, key: &[u8]) -> bool {
+        let hash = self.hash(key);
         let index = self.locate(hash);
         let Ok((slot, _)) = self.segments[index].find(hash, key) else { return false };
         self.remove_slot(index, slot);
@@ -210,7 +238,7 @@ impl Table {
         if !self.segments[index].must_split() {
             return self.edit(index, Segment::rebuild);
         }
-        let halves = self.segments[index].split(&self.hasher);
+        let halves = self.segments[index].split(|key| self.hash(key));
         if halves[0].depth > self.depth {
             self.directory = self.directory.iter().flat_map(|&index| [index, index]).collect();
             self.depth += 1;

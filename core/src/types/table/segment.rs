@@ -6,7 +6,7 @@
 //! last slot is always `EMPTY`.
 
 use super::arena::{Arena, Entry, MAX_BYTES};
-use crate::hashing::KeyedHash;
+use crate::bytes::same_bytes;
 use crate::prefetch::prefetch;
 
 const EMPTY: u32 = u32::MAX;
@@ -48,10 +48,10 @@ impl Segment {
         segment
     }
 
-    /// Lays `slots` out afresh, at most three quarters full, in one of four sizes for each doubling, as
+    /// Lays `slots` out afresh, at most seven eighths full, in one of four sizes for each doubling, as
     /// allocators round to those.
     fn spread(&mut self, slots: &[u32]) {
-        let least = self.len() + self.len() / 3 + 8 + OVERFLOW;
+        let least = self.len() + self.len() / 7 + 8 + OVERFLOW;
         let size = least.next_multiple_of((1 << least.ilog2()) / 4);
         let overflow = OVERFLOW + size / 128;
         self.homes = (size - overflow) as u16;
@@ -134,15 +134,19 @@ impl Segment {
     /// The key's slot and value, or else the slot where it belongs.
     #[inline(always)]
     pub fn find(&self, hash: u64, key: &[u8]) -> Result<(usize, &[u8]), usize> {
+        self.find_from(self.seek(self.tag(hash)), hash, key)
+    }
+
+    #[inline(always)]
+    pub fn find_from(&self, mut index: usize, hash: u64, key: &[u8]) -> Result<(usize, &[u8]), usize> {
         let tag = self.tag(hash);
-        let mut index = self.seek(tag);
         loop {
             let slot = self.slots[index];
             if slot >> 16 != tag || slot == EMPTY {
                 return Err(index);
             }
             let (found, value) = self.arena.get(offset_of(slot));
-            if found == key {
+            if same_bytes(found, key) {
                 return Ok((index, value));
             }
             index += 1;
@@ -154,13 +158,15 @@ impl Segment {
         prefetch(self.slots.as_ptr().wrapping_add(self.home(self.tag(hash))));
     }
 
+    /// Returns the slot for [`Self::find_from`].
     #[inline]
-    pub fn prefetch_entry(&self, hash: u64) {
+    pub fn prefetch_entry(&self, hash: u64) -> usize {
         let tag = self.tag(hash);
-        let slot = self.slots[self.seek(tag)];
-        if slot >> 16 == tag {
-            prefetch(self.arena.address(offset_of(slot)));
+        let index = self.seek(tag);
+        if self.slots[index] >> 16 == tag {
+            prefetch(self.arena.address(offset_of(self.slots[index])));
         }
+        index
     }
 
     /// The entry in a slot, if there is such a slot and it is in use.
@@ -205,7 +211,7 @@ impl Segment {
             extend(&mut self.slots);
         }
         self.length += 1;
-        if self.length > self.homes - self.homes / 8 {
+        if self.length > self.homes - self.homes / 11 {
             let slots = std::mem::take(&mut self.slots);
             self.spread(&slots);
         }
@@ -245,13 +251,13 @@ impl Segment {
     }
 
     /// The lower and upper halves of the range.
-    pub fn split(&self, hasher: &KeyedHash) -> [Self; 2] {
+    pub fn split(&self, hash: impl Fn(&[u8]) -> u64) -> [Self; 2] {
         let depth = self.depth + 1;
         [0, 1].map(|half| {
             let mut builder = Builder::new(self.len());
             for slot in self.used_slots().filter(|slot| slot >> 31 == half) {
                 let (key, _) = self.arena.get(offset_of(slot));
-                builder.copy(self, slot, (hasher.hash(key) << depth >> 48) as u32);
+                builder.copy(self, slot, (hash(key) << depth >> 48) as u32);
             }
             builder.finish(self.start | u64::from(half) << (64 - depth), depth)
         })

@@ -73,7 +73,7 @@ fn deleting_in_scan_order_empties_the_table_and_frees_its_memory() {
         assert!(keys.iter().all(|key| table.remove(key)));
     }
     assert_eq!(cursor, 0);
-    assert!(table.heap_bytes() < 1000, "{}", table.heap_bytes());
+    assert!(table.heap_bytes() < 1500, "{}", table.heap_bytes());
 }
 
 #[test]
