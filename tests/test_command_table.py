@@ -22,8 +22,9 @@ def table_of(server: Server) -> dict[str, dict[str, Any]]:
             "flags": set(flags),
             "keys": (first, last, step),
             "categories": set(categories),
+            "tips": set(tips),
         }
-        for name, arity, flags, first, last, step, categories, *_ in rows
+        for name, arity, flags, first, last, step, categories, tips, *_ in rows
     }
 
 
@@ -36,6 +37,36 @@ def test_every_row_is_declared_as_in_redis(redis_server: Server, kermes_server: 
         if value != expected[name][part]
     ]
     assert not wrong, "\n".join(wrong)
+
+
+def syntax_of(argument: dict[str, Any]) -> tuple[object, ...]:
+    parts = list(map(syntax_of, argument.get("arguments", ())))
+    is_value = not parts and argument["type"] != "pure-token"
+    shown = argument.get("display_text", argument["name"]).lower() if is_value else None
+    return argument["type"], shown, argument.get("token"), set(argument.get("flags", ())), parts
+
+
+def manual_of(server: Server) -> dict[str, tuple[object, ...]]:
+    with server.connect(3) as connection:
+        pages = plain(connection.call("COMMAND", "DOCS"))
+    for page in list(pages.values()):
+        pages.update(page.get("subcommands", {}))
+    return {
+        name: (
+            bool(page.get("summary")),
+            page.get("since"),
+            page["group"],
+            list(map(syntax_of, page.get("arguments", ()))),
+        )
+        for name, page in pages.items()
+    }
+
+
+def test_every_command_has_a_summary_and_the_syntax_that_it_has_in_redis(
+    redis_server: Server, kermes_server: Server
+) -> None:
+    expected, actual = manual_of(redis_server), manual_of(kermes_server)
+    assert actual == {name: expected[name] for name in actual}
 
 
 def test_no_data_command_is_missing(redis_server: Server, kermes_server: Server) -> None:

@@ -85,3 +85,9 @@ fn info_counts_the_hashes_that_have_fields_with_deadlines() {
         assert!(report.ends_with(format!(",subexpiry={count}\r\n").as_bytes()), "{line}");
     }
 }
+
+#[test]
+fn the_number_of_ids_in_xnack_has_32_bits() {
+    let reply = last_reply(&["XGROUP CREATE s g 0 MKSTREAM", "XNACK s g FAIL IDS 2147483648 1"]);
+    assert_eq!(reply, error("ERR numids must be a positive integer"));
+}

@@ -139,6 +139,11 @@ impl<'a> Args<'a> {
             .ok_or(error)
     }
 
+    /// A positive count that Redis keeps in 32 bits.
+    pub fn small_count_or(&mut self, error: Error) -> Result<usize> {
+        Some(self.count_or(1, error.clone())?).filter(|&count| i32::try_from(count).is_ok()).ok_or(error)
+    }
+
     #[inline]
     pub fn float(&mut self) -> Result<f64> {
         parse_float(self.bytes()?).ok_or(Error::NOT_FLOAT)

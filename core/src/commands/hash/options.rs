@@ -33,10 +33,7 @@ pub fn counted_fields(mut args: Args<'_>) -> Result<&[&[u8]]> {
 
 /// What follows `FIELDS` where options may come after it: a count, and `width` arguments for each.
 fn field_block<'a>(args: &mut Args<'a>, width: usize, bad_count: Error) -> Result<&'a [&'a [u8]]> {
-    let count = args.count_or(1, bad_count.clone())?;
-    if i32::try_from(count).is_err() {
-        return Err(bad_count);
-    }
+    let count = args.small_count_or(bad_count)?;
     args.several(count * width).map_err(|_| Error::new("ERR wrong number of arguments"))
 }
 

@@ -1,5 +1,6 @@
 //! `COMMAND`: the command table, as clients read it.
 
+use super::manual;
 use crate::commands::prelude::*;
 use crate::commands::{all, find, resolve};
 use crate::text::glob_matches_ignoring_case;
@@ -21,7 +22,7 @@ const HELP: &[&str] = &[
     "(no subcommand) | INFO [<command> ...]",
     "    Show the arity, flags, keys and categories of commands.",
     "DOCS [<command> ...]",
-    "    Show the group that commands belong to.",
+    "    Show the purpose and syntax of commands.",
     "COUNT | LIST [FILTERBY (ACLCAT|PATTERN|MODULE) <value>]",
     "    Count the commands, or name them.",
     "GETKEYS <command> [<argument> ...] | GETKEYSANDFLAGS <command> [<argument> ...]",
@@ -96,8 +97,9 @@ fn describe(command: &Command, reply: &mut Reply) -> Result<()> {
     statuses(flags.chain(has_movable_keys.then_some("movablekeys")), reply)?;
     range.into_iter().try_for_each(|number| reply.integer(number))?;
     statuses(command.categories().map(|category| format!("@{category}")), reply)?;
-    // There are no routing tips.
-    reply.set(0)?;
+    let tips = manual::tips(command);
+    reply.set(tips.len())?;
+    tips.iter().try_for_each(|tip| reply.bulk(tip))?;
     reply.set(spans.len())?;
     spans.iter().try_for_each(|span| describe_span(command, span, reply))?;
     reply.set(command.subcommands().count())?;
@@ -157,22 +159,7 @@ fn describe_access(command: &Command, access: Access, reply: &mut Reply) -> Resu
 }
 
 fn docs(_: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
-    fn document(commands: &[&Command], reply: &mut Reply) -> Result<()> {
-        reply.map(commands.len())?;
-        for command in commands {
-            let subcommands: Vec<_> = command.subcommands().collect();
-            reply.bulk(command.name)?;
-            reply.map(1 + usize::from(!subcommands.is_empty()))?;
-            reply.bulk("group")?;
-            reply.bulk(command.group.name())?;
-            if !subcommands.is_empty() {
-                reply.bulk("subcommands")?;
-                document(&subcommands, reply)?;
-            }
-        }
-        Ok(())
-    }
-    document(&if args.is_empty() { top_level() } else { args.filter_map(find).collect() }, reply)
+    manual::document(&if args.is_empty() { top_level() } else { args.filter_map(find).collect() }, reply)
 }
 
 fn list(_: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -5,6 +5,7 @@ pub mod hot_keys;
 pub mod info;
 pub mod introspection;
 pub mod latency;
+mod manual;
 
 use crate::client::Modes;
 use crate::commands::prelude::*;

@@ -32,7 +32,7 @@ pub fn xnack(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> 
     while let Some(option) = args.next() {
         match (&*Keyword::new(option), args.len()) {
             (b"ids", 1..) => {
-                let count = args.count_or(1, Error::new("ERR numids must be a positive integer"))?;
+                let count = args.small_count_or(Error::new("ERR numids must be a positive integer"))?;
                 ids =
                     Some(args.several(count).or(Err(Error::new("ERR number of IDs doesn't match numids")))?);
             }
