@@ -12,7 +12,7 @@ use crate::keyspace::{Disposal, Keyspace};
 use crate::operations::Operations;
 use crate::persist::Persistence;
 use crate::script::Scripts;
-use crate::settings::{Class, Id, Settings};
+use crate::settings::{AppendFsync, Class, Id, Settings};
 use crate::share::Sharing;
 use crate::statistics::Statistics;
 
@@ -36,6 +36,8 @@ bitflags::bitflags! {
         const OUT_OF_MEMORY = 1 << 6;
         /// The log takes no records: the disk has failed, or the store is closed.
         const UNWRITABLE = 1 << 16;
+        /// There is a log, and `appendfsync always` lets no reply show what is not on the disk.
+        const ALWAYS_SYNCED = 1 << 30;
         /// Files are being replayed, so no key may expire.
         const LOADING = 1 << 17;
         /// Another process owns the store. This engine is empty and counts as loading.
@@ -57,6 +59,7 @@ bitflags::bitflags! {
 
         /// Those under which every command goes through admission.
         const GUARDED = Self::UNWRITABLE.bits()
+            | Self::ALWAYS_SYNCED.bits()
             | Self::ATTACHED.bits()
             | Self::BUSY.bits()
             | Self::POISONED.bits()
@@ -141,6 +144,8 @@ impl Engine {
         let wants_replicas = self.settings.is_on(const { Id::of("min-replicas-to-write") })
             && self.settings.is_on(const { Id::of("min-replicas-max-lag") });
         self.set_feature(Features::LACKS_REPLICAS, wants_replicas);
+        let is_always = self.settings.appendfsync() == AppendFsync::Always;
+        self.set_feature(Features::ALWAYS_SYNCED, is_always && self.persistence.is_durable());
         Tracking::trim(self);
         let classes = self.settings.notify_keyspace_events();
         self.set_feature(Features::NOTIFY, !classes.is_empty());

@@ -20,6 +20,9 @@ const CONTENDED: u8 = 2;
 /// Once a sleeper has waited this long, the lock is handed on, so that a thread in a loop cannot keep taking it.
 const STARVATION: Duration = Duration::from_millis(1);
 
+/// Rounds of spinning before a sleep: a few microseconds in all.
+const SPINS: usize = 10;
+
 /// A lock without a guard, for holders that keep many in a bit set. Each taking acquires the last release.
 pub struct RawLock {
     state: AtomicU8,
@@ -67,9 +70,10 @@ impl RawLock {
 
     #[cold]
     fn wait(&self, patience: Option<Duration>) -> bool {
+        // It never yields: behind a busy holder on the same core, each yield would cost a whole time slice.
         let backoff = crossbeam_utils::Backoff::new();
-        while !backoff.is_completed() && self.state.load(Relaxed) != CONTENDED {
-            backoff.snooze();
+        for _ in (0..SPINS).take_while(|_| self.state.load(Relaxed) != CONTENDED) {
+            backoff.spin();
             if self.state.load(Relaxed) == FREE && self.try_lock() {
                 return true;
             }

@@ -91,3 +91,8 @@ fn the_number_of_ids_in_xnack_has_32_bits() {
     let reply = last_reply(&["XGROUP CREATE s g 0 MKSTREAM", "XNACK s g FAIL IDS 2147483648 1"]);
     assert_eq!(reply, error("ERR numids must be a positive integer"));
 }
+
+#[test]
+fn no_star_matches_a_channel_whose_name_is_empty() {
+    assert_eq!(last_reply(&["PSUBSCRIBE *", "PUBLISH  message"]), Value::Integer(0));
+}

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::Handle;
 use crate::lock::Mutex;
 use crate::reply::Reply;
-use crate::text::glob_matches;
+use crate::text::glob_matches_channel;
 
 /// The three things that can be subscribed to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +141,7 @@ impl Channels {
         if topic == Topic::Channel {
             for (pattern, clients) in listeners[Topic::Pattern as usize]
                 .iter()
-                .filter(|(pattern, _)| glob_matches(pattern, channel))
+                .filter(|(pattern, _)| glob_matches_channel(pattern, channel))
             {
                 visit(&[b"pmessage", pattern, channel], clients);
                 count += clients.len();

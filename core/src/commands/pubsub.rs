@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::client::Topic::{Channel, Pattern, ShardChannel};
 use crate::client::{Modes, Topic};
-use crate::text::glob_matches;
+use crate::text::glob_matches_channel;
 
 const LEAVES: Flags = PUBSUB | NO_SCRIPT | LOADING | STALE | WHILE_SUBSCRIBED;
 const JOINS: Flags = LEAVES | DENY_OOM;
@@ -127,7 +127,7 @@ fn channels(cx: &mut Context, args: Args, reply: &mut Reply, topic: Topic) -> Re
     let mut names = cx.engine.channels.names(topic);
     match args.rest() {
         [] => {}
-        [pattern] => names.retain(|name| glob_matches(pattern, name)),
+        [pattern] => names.retain(|name| glob_matches_channel(pattern, name)),
         _ => return Err(args.subcommand_syntax()),
     }
     reply.bulks(names)

@@ -3,8 +3,7 @@
 use super::{Context, Workspace};
 use crate::Error;
 use crate::client::Tracking;
-use crate::engine::Engine;
-use crate::settings::AppendFsync;
+use crate::engine::{Engine, Features};
 
 impl Context<'_> {
     /// Makes the transaction visible and releases its locks. False if the log could not keep it.
@@ -13,7 +12,7 @@ impl Context<'_> {
         if self.changes.has_news {
             return self.commit_with_news();
         }
-        if self.is_logging() && !self.changes.workspace.effects.as_bytes().is_empty() {
+        if self.is_logging() && (self.has_effects() || self.is_always_synced()) {
             return self.commit_to_log();
         }
         self.locked.release();
@@ -35,7 +34,7 @@ impl Context<'_> {
         self.changes.workspace.is_serving = true;
         self.serve_waiters();
         self.changes.workspace.is_serving = false;
-        let logged = self.changes.workspace.effects.as_bytes().is_empty() || self.append_effects();
+        let logged = self.append_effects();
         for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
             self.changes.publish(topic, &channel, &message);
         }
@@ -71,13 +70,27 @@ impl Context<'_> {
     }
 
     #[inline(always)]
+    fn has_effects(&self) -> bool {
+        !self.changes.workspace.effects.as_bytes().is_empty()
+    }
+
+    #[inline(always)]
+    fn is_always_synced(&self) -> bool {
+        self.changes.features.contains(Features::ALWAYS_SYNCED)
+    }
+
+    /// Under `appendfsync always` the reply then waits for this record, and for those whose writes it may show.
+    #[inline(always)]
     fn append_effects(&mut self) -> bool {
-        let workspace = &mut *self.changes.workspace;
         let journal = self.engine.persistence.journal.get();
-        let position = journal.map_or(Some(0), |journal| journal.append(workspace.effects.as_bytes()));
-        workspace.effects.clear();
-        if self.engine.settings.appendfsync() == AppendFsync::Always {
-            workspace.unsynced = position.unwrap_or(workspace.unsynced);
+        let position = match journal {
+            Some(journal) if self.has_effects() => journal.append(self.changes.workspace.effects.as_bytes()),
+            _ => Some(0),
+        };
+        self.changes.workspace.effects.clear();
+        if let (true, Some(journal), Some(position)) = (self.is_always_synced(), journal, position) {
+            let unsynced = &mut self.changes.workspace.unsynced;
+            *unsynced = journal.unsynced_for(&self.locked, position).max(*unsynced);
         }
         position.is_some()
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::directory::NamedFile;
 use super::error::{AtPath, Result};
@@ -16,6 +16,9 @@ const LARGE_VALUE: usize = 1 << 14;
 /// Syncing as it goes keeps one huge sync from holding up the log's.
 const BYTES_BETWEEN_SYNCS: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_millis(50);
+/// The walk offers its core to others this often, between shards. Otherwise the system takes it away later, most
+/// likely while it holds a lock that they need.
+const TURN: Duration = Duration::from_millis(1);
 
 /// A file format that holds RDB's encoding.
 pub trait Sink {
@@ -98,7 +101,7 @@ pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()
 
     // Shards take turns, so that what writers have kept in each is passed on soon. After an error the walk
     // still goes to its end, to clear its marks.
-    let mut unfinished: Vec<_> = (0..SHARDS).collect();
+    let (mut unfinished, mut turn): (Vec<_>, _) = ((0..SHARDS).collect(), Instant::now());
     while !unfinished.is_empty() {
         unfinished.retain(|&shard| {
             let more = if locked.acquire(Plan::shard(shard), PATIENCE) {
@@ -110,6 +113,10 @@ pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()
             writer.attempt(|_| may_go_on());
             for batch in batches.try_iter() {
                 writer.write(batch);
+            }
+            if turn.elapsed() >= TURN {
+                std::thread::yield_now();
+                turn = Instant::now();
             }
             more
         });

@@ -16,6 +16,7 @@ use super::{lock, snapshot};
 use crate::Error;
 use crate::engine::{Engine, Features};
 use crate::fork::Process;
+use crate::keyspace::{Locked, SHARDS};
 use crate::settings::{AppendFsync, Id};
 
 /// While a file of this name exists, the directory's logs and snapshots are from an import that did not finish.
@@ -36,6 +37,9 @@ pub struct Journal {
     earlier_log_bytes: AtomicU64,
     /// A log that was begun after a loss and never got its snapshot, so that recovery ignores it. Zero if none.
     abandoned_generation: AtomicU64,
+    /// Under `appendfsync always`, where the last record made under each shard's lock ends, and then the gate's.
+    /// Those locks order the accesses.
+    last_writes: [AtomicU64; SHARDS + 1],
 }
 
 impl Journal {
@@ -79,9 +83,11 @@ impl Journal {
             snapshot_bytes: snapshot_bytes.into(),
             earlier_log_bytes: earlier_log_bytes.into(),
             abandoned_generation: 0.into(),
+            last_writes: std::array::from_fn(|_| 0.into()),
         });
         journal.log.use_mappings(engine.settings.appendfsync() != AppendFsync::Always);
         engine.set_feature(Features::JOURNAL, true);
+        engine.apply_settings();
         tasks::spawn_with_journal(engine, "kermes-log", |_, journal| journal.log.prepare_windows())?;
         tasks::spawn_with_journal(engine, "kermes-sync", |engine, journal| journal.maintain(engine))
     }
@@ -104,7 +110,35 @@ impl Journal {
 
     /// Whether every record so far is known to be on the disk. It does not wait.
     pub fn is_synced(&self) -> bool {
-        self.opener.is_current() && self.log.is_synced()
+        self.opener.is_current() && self.log.has_synced(self.log.position())
+    }
+
+    /// The position that has to be synced before anything that has happened so far is shown, or zero.
+    pub fn unsynced_end(&self) -> u64 {
+        if self.opener.is_current() { self.unless_synced(self.log.position()) } else { 0 }
+    }
+
+    /// The same for what a transaction has seen under its locks. Its own record ends at `written`, or that is zero.
+    pub fn unsynced_for(&self, locked: &Locked, written: u64) -> u64 {
+        let held =
+            (0..SHARDS).filter(|&shard| locked.holds(shard)).chain(locked.has_gate().then_some(SHARDS));
+        let seen = held.map(|lock| {
+            if written != 0 {
+                self.last_writes[lock].store(written, Relaxed);
+            }
+            self.last_writes[lock].load(Relaxed)
+        });
+        // A write waits even for a disk that has failed, and so learns of it.
+        self.unless_synced(seen.max().unwrap_or(0)).max(written)
+    }
+
+    /// Reads go on after a loss, though nothing can be synced.
+    fn unless_synced(&self, position: u64) -> u64 {
+        if self.log.has_synced(position) || matches!(self.log.fault(), Some(Fault::Lost(_))) {
+            0
+        } else {
+            position
+        }
     }
 
     /// Refuses a write that the log could not keep, before it changes anything.
@@ -183,7 +217,8 @@ impl Journal {
         let (current, _) = self.log.size();
         let generation =
             if self.abandoned_generation.load(Relaxed) == current { current } else { current + 1 };
-        let (mut next, mut after_loss) = (Some(LogFile::create(&self.directory, generation)?), false);
+        let file = LogFile::create(&self.directory, generation)?;
+        let (mut next, mut after_loss) = (Some(self.log.prepare_successor(file)), false);
         let mut switch = || {
             self.earlier_log_bytes.fetch_add(self.log.size().1, Relaxed);
             after_loss = next.take().is_some_and(|next| self.log.switch_to(next));

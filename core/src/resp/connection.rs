@@ -81,6 +81,7 @@ impl Connection {
     /// `has_rung` says whether the client's mailbox may have rung since the last turn.
     pub fn advance(&mut self, bytes: &[u8], has_rung: bool, turn: &mut Turn) {
         turn.scratch.reply.set_protocol(self.protocol);
+        let was_listening = turn.client.modes.intersects(Modes::LISTENING);
         if has_rung || self.halt == Halt::Blocked {
             self.collect_mail(turn);
         }
@@ -106,6 +107,9 @@ impl Connection {
             self.keep_last(unread);
         }
         self.protocol = turn.scratch.reply.protocol();
+        if was_listening || turn.client.modes.intersects(Modes::LISTENING) {
+            turn.worker.await_log();
+        }
         if !self.input.is_empty() || !turn.client.queue.is_empty() {
             self.check_input_limit(turn);
         }

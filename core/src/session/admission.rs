@@ -21,7 +21,7 @@ use crate::{Error, Result, share};
 pub enum Verdict {
     Run,
     /// Under its locks, where monitors see the true order, the context honours `NO_TOUCH`, no writer overlooks
-    /// a tracking client, and no slot of a cluster moves.
+    /// a tracking client, no slot of a cluster moves, and a read learns which sync to wait for.
     RunLocked,
     Answered(Outcome),
 }
@@ -111,7 +111,7 @@ pub fn admit(
     if client.modes.contains(Modes::TRACKING) {
         Tracking::note_command(client, command, arguments);
     }
-    let needs_locks = features.contains(Features::MONITORED)
+    let needs_locks = features.intersects(Features::MONITORED | Features::ALWAYS_SYNCED)
         || client.modes.intersects(Modes::NO_TOUCH | Modes::TRACKING | Modes::ROUTED);
     Ok(if needs_locks { Verdict::RunLocked } else { Verdict::Run })
 }

@@ -90,6 +90,7 @@ impl Session {
                 left => mailbox.wait(left),
             }
         }
+        self.worker.await_log();
         let mut reader = Reader::new(&messages.as_bytes()[*read..]);
         let message = Value::read(&mut reader);
         *read = messages.len() - reader.rest().len();

@@ -265,6 +265,18 @@ impl Worker {
         self.workspace.defers_sync = true;
     }
 
+    /// Under `appendfsync always`, holds replies back until the log so far is on the disk. A door calls it after
+    /// taking a client's messages, which may tell of anyone's writes.
+    #[inline]
+    pub fn await_log(&mut self) {
+        if self.engine.features().contains(Features::ALWAYS_SYNCED)
+            && let Some(journal) = self.engine.persistence.journal.get()
+        {
+            self.workspace.unsynced = journal.unsynced_end().max(self.workspace.unsynced);
+            _ = self.workspace.defers_sync || self.sync();
+        }
+    }
+
     /// Whether [`Self::sync`] has anything to wait for.
     #[inline]
     pub fn has_unsynced(&self) -> bool {

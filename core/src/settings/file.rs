@@ -156,8 +156,10 @@ impl<'a> Directives<'a> {
     }
 }
 
+/// Each with its end. A lone CR is one too, or a file that has only those would be read as its first comment.
 pub fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).split_inclusive(|&byte| byte == b'\n')
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    text.chunk_by(|&byte, &next| byte != b'\n' && (byte != b'\r' || next == b'\n'))
 }
 
 /// The words of a line; none for a comment, and `None` for unbalanced quotes.

@@ -80,6 +80,11 @@ fn a_file_may_have_a_byte_order_mark_crlf_comments_and_quotes() {
 }
 
 #[test]
+fn lines_may_end_in_a_lone_carriage_return() {
+    assert_eq!(shown(&read("# a comment\rport 7\r").unwrap(), "port"), "7");
+}
+
+#[test]
 fn a_refusal_names_the_line_and_never_the_value() {
     for (line, reason) in [
         ("port 1 2", "port: Bad directive or wrong number of arguments"),

@@ -116,6 +116,9 @@ impl Host {
             client.handle.mailbox.take_messages(&mut self.reply);
         }
         drop(client.publish_state(response.protocol));
+        if self.reply.len() > Response::LENGTH + response.reply_length {
+            self.session.parts().0.await_log();
+        }
         response.write(self.reply.buffer());
         Some(response.status)
     }

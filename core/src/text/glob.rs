@@ -10,6 +10,11 @@ pub fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
     matches(pattern, text, false)
 }
 
+/// [`glob_matches`] for a channel's name, where not even `*` matches empty text.
+pub fn glob_matches_channel(pattern: &[u8], name: &[u8]) -> bool {
+    if name.is_empty() { pattern.is_empty() } else { glob_matches(pattern, name) }
+}
+
 /// [`glob_matches`], with ASCII letters equal to their other case.
 pub fn glob_matches_ignoring_case(pattern: &[u8], text: &[u8]) -> bool {
     matches(pattern, text, true)

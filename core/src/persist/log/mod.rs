@@ -12,7 +12,7 @@ mod tail;
 mod tests;
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -41,11 +41,20 @@ pub enum Fault {
     Closed,
 }
 
+/// A file that is ready to take over.
+pub struct Successor {
+    file: LogFile,
+    marks: Option<Mapping>,
+    window: Option<Window>,
+}
+
 pub struct Log {
     tail: Mutex<Tail>,
     window_wanted: Condvar,
-    /// The position that has reached the disk. Held during a sync, so that those who wait share the next one.
-    synced: Mutex<u64>,
+    /// The position that has reached the disk.
+    synced: AtomicU64,
+    /// Held during a sync, so that those who wait share the next one.
+    syncing: Mutex<()>,
     fault: Mutex<Option<Fault>>,
     /// Is told whether there is a fault. A write that starts before it hears meets `Tail::shut` or the reserve.
     announce: Box<dyn Fn(bool) + Send + Sync>,
@@ -58,7 +67,8 @@ impl Log {
         let log = Self {
             tail: Mutex::new(Tail::new(file, end)),
             window_wanted: Condvar::new(),
-            synced: Mutex::new(end),
+            synced: end.into(),
+            syncing: Mutex::new(()),
             fault: Mutex::new(None),
             announce,
             mapped: AtomicBool::new(true),
@@ -75,15 +85,22 @@ impl Log {
         if header.is_some_and(|header| tail.copy(header, record)) {
             return Some(tail.position());
         }
-        self.append_outside_window(tail, record)
+        self.append_outside_window(tail, header, record)
     }
 
     #[cold]
-    fn append_outside_window(&self, mut tail: MutexGuard<'_, Tail>, record: &[u8]) -> Option<u64> {
+    fn append_outside_window(
+        &self,
+        mut tail: MutexGuard<'_, Tail>,
+        header: Option<FrameHeader>,
+        record: &[u8],
+    ) -> Option<u64> {
         if tail.shut {
             return None;
         }
-        if let Err(error) = tail.write(record) {
+        if !header.is_some_and(|header| tail.copy_across(header, record))
+            && let Err(error) = tail.write(record)
+        {
             self.lose(&mut tail, &error);
             return None;
         }
@@ -111,20 +128,24 @@ impl Log {
 
     /// Puts every record so far on the disk. False if that cannot be done.
     pub fn sync(&self) -> bool {
-        let position = lock(&self.tail).position();
-        self.sync_through(position)
+        self.sync_through(self.position())
     }
 
-    /// False also while a sync is under way.
-    pub fn is_synced(&self) -> bool {
-        let position = lock(&self.tail).position();
-        self.synced.try_lock().is_ok_and(|synced| *synced >= position)
+    /// Where the records so far end.
+    pub fn position(&self) -> u64 {
+        lock(&self.tail).position()
+    }
+
+    /// Whether the records before `position` are on the disk. It does not wait.
+    pub fn has_synced(&self, position: u64) -> bool {
+        // No memory is read on the strength of it.
+        self.synced.load(Ordering::Relaxed) >= position
     }
 
     /// Returns once the records before `position` are on the disk. False if that cannot be done.
     pub fn sync_through(&self, position: u64) -> bool {
-        let mut synced = lock(&self.synced);
-        if *synced >= position {
+        let _syncing = lock(&self.syncing);
+        if self.has_synced(position) {
             return true;
         }
         let mut tail = lock(&self.tail);
@@ -140,15 +161,25 @@ impl Log {
             .and_then(|()| file.named.sync())
             .and_then(|()| file.set_mark(Mark::Synced, end));
         match &outcome {
-            Ok(()) => *synced = reached,
+            Ok(()) => self.synced.store(reached, Ordering::Relaxed),
             // The system may have dropped the pages that it could not write, so trying again would prove nothing.
             Err(error) => self.lose(&mut lock(&self.tail), error),
         }
         outcome.is_ok()
     }
 
+    /// Gives a new file its first window, so that writers make no system call when it takes over.
+    pub fn prepare_successor(&self, file: LogFile) -> Successor {
+        let Range { start, end } = lock(&self.tail).window.range;
+        let range = FIRST_RECORD..(end - start).max(SMALLEST_WINDOW).next_multiple_of(SMALLEST_WINDOW);
+        // Without space it starts with no window, and `find_space` reports that in its turn.
+        let has_space = file.named.file.allocate(range.start..range.end + RESERVE).is_ok();
+        let window = has_space.then(|| Window { mapping: self.map(&file, range.clone()), range });
+        Successor { marks: window.as_ref().and_then(|_| self.map(&file, 0..FIRST_RECORD)), window, file }
+    }
+
     /// Sends all later records to a new file. True if the old one lacks something.
-    pub fn switch_to(&self, file: LogFile) -> bool {
+    pub fn switch_to(&self, Successor { file, marks, window }: Successor) -> bool {
         let mut tail = lock(&self.tail);
         if tail.closed {
             return false;
@@ -163,7 +194,10 @@ impl Log {
         }
         tail.retire_windows();
         tail.base += length;
-        (tail.file, tail.end, tail.reserved, tail.shut) = (Arc::new(file), FIRST_RECORD, 0, false);
+        tail.reserved = window.as_ref().map_or(0, |window| window.range.end + RESERVE);
+        (tail.file, tail.end, tail.shut) = (Arc::new(file), FIRST_RECORD, false);
+        (tail.marks, tail.window, tail.wants_window) = (marks, window.unwrap_or_default(), true);
+        self.window_wanted.notify_one();
         matches!(self.fault(), Some(Fault::Lost(_)))
     }
 
@@ -279,7 +313,8 @@ impl Log {
             }
 
             let mut tail = lock(&self.tail);
-            tail.wants_window = false;
+            // A file that took over meanwhile still wants its own.
+            tail.wants_window = !Arc::ptr_eq(&tail.file, &file);
             if window.is_some() && !tail.shut && Arc::ptr_eq(&tail.file, &file) {
                 tail.marks = tail.marks.take().or(marks);
                 tail.next = window;

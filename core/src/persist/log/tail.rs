@@ -1,7 +1,7 @@
 //! The end of the log, where records are appended.
 //!
 //! A window is a stretch of the file that has its disk space and, usually, a mapping. A record that fits the
-//! window is copied into it. Any other goes through a system call, so a writer never waits for a window.
+//! windows is copied into them. Any other goes through a system call, so a writer never waits for a window.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -77,6 +77,22 @@ impl Tail {
         mapping.prefetch(start + PREFETCH_DISTANCE);
         mapping.write(start, &header.to_bytes());
         mapping.write(start + FRAME_HEADER_LENGTH, record);
+        self.advance(after);
+        true
+    }
+
+    /// Appends a record of one frame, if it runs from this window into the next.
+    pub fn copy_across(&mut self, header: FrameHeader, record: &[u8]) -> bool {
+        let after = self.end + (FRAME_HEADER_LENGTH + record.len()) as u64;
+        let Window { range, mapping: Some(first) } = &mut self.window else { return false };
+        let Some(Window { range: next, mapping: Some(second) }) = &mut self.next else { return false };
+        if range.end != next.start || !(self.end..after).contains(&next.start) || after > next.end {
+            return false;
+        }
+        let frame = [&header.to_bytes(), record].concat();
+        let (start, rest) = frame.split_at((next.start - self.end) as usize);
+        first.write((self.end - range.start) as usize, start);
+        second.write(0, rest);
         self.advance(after);
         true
     }

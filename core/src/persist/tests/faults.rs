@@ -248,3 +248,27 @@ fn a_read_that_changes_its_key_does_not_let_a_script_past_the_refusal() {
         assert_eq!(store.session().get("refused"), Ok(None));
     }
 }
+
+#[test]
+fn with_always_nobody_is_shown_a_write_that_a_power_loss_could_undo() {
+    let shows: [fn(&mut crate::Session) -> bool; 3] = [
+        |reader| reader.get("key").unwrap().is_some(),
+        |reader| reader.call(&["DBSIZE"]).unwrap() == 1.into(),
+        |reader| reader.next_message(None).unwrap().is_some(),
+    ];
+    for show in shows {
+        let disk = SimulatedDisk::default();
+        let store = open(&disk, "always").unwrap();
+        let (mut writer, mut reader) = (store.session(), store.session());
+        reader.call(&["SUBSCRIBE", "news"]).unwrap();
+        // As on the server, where the sync comes at the end of a round.
+        writer.parts().0.defer_syncs();
+        writer.set("key", "value").unwrap();
+        writer.publish("news", "it is set").unwrap();
+        assert!(show(&mut reader));
+        for seed in 0..10 {
+            let after = disk.after_power_loss(&mut fastrand::Rng::with_seed(seed));
+            assert!(open(&after, "no").unwrap().session().exists("key").unwrap());
+        }
+    }
+}
