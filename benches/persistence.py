@@ -7,7 +7,6 @@ all. `TMPDIR` has to be on a real disk.
 from __future__ import annotations
 
 import argparse
-import json
 import os
 import random
 import socket
@@ -25,6 +24,7 @@ import kermes
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benches.parts import run_parts
 from benches.server import KERMES, REDIS, Load, Row, encode, resident, row, start
 from benches.server_work import MILLION, VALUE
 from tests.support.resp import plain
@@ -142,19 +142,10 @@ def snapshot_under_load(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (python_writes, server_writes, loading, snapshot_under_load)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", type=Path, help="write the rows to this file too")
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--keys", type=int, default=10 * MILLION, help="for loading and snapshots")
     parser.add_argument("--rounds", type=int, default=5)
-    options = parser.parse_args()
-    rows = []
-    for result in (result for name in options.only for result in parts[name](options)):
-        print("{work}: {kermes:.3g} {unit}; {peer_name}: {peer:.3g} {unit}".format(**result), flush=True)
-        rows.append(result)
-    if options.json:
-        options.json.write_text(json.dumps(rows, indent=1) + "\n")
+    run_parts(parser, python_writes, server_writes, loading, snapshot_under_load)
 
 
 if __name__ == "__main__":

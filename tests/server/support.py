@@ -3,10 +3,11 @@
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from tests.support.resp import Connection, Word, plain
-from tests.support.servers import kermes_binary
+from tests.support.servers import find_program, kermes_binary
 
 
 def ask(connection: Connection, *command: Word) -> Any:
@@ -49,3 +50,33 @@ def refusal(*arguments: str) -> str:
     )
     assert result.returncode == 1
     return result.stderr
+
+
+def make_certificates(folder: Path) -> Path:
+    """An authority, three certificates that it signed and a stranger's, each with its key."""
+    leaf = "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
+    signed = f"{leaf} -CA ca.crt -CAkey ca.key"
+    for name, options in {
+        "ca": "",
+        "server": signed,
+        "renewed": signed,
+        "client": signed,
+        "stranger": leaf,
+    }.items():
+        command = (
+            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
+            f"-keyout {name}.key -out {name}.crt {options}"
+        )
+        subprocess.run(
+            [find_program("openssl"), *command.split()], cwd=folder, check=True, capture_output=True
+        )
+    return folder
+
+
+def tls_flags(keys: Path, port: int) -> list[str]:
+    files = {"--tls-cert-file": "server.crt", "--tls-key-file": "server.key", "--tls-ca-cert-file": "ca.crt"}
+    return [
+        "--tls-port",
+        str(port),
+        *(word for flag, name in files.items() for word in (flag, str(keys / name))),
+    ]

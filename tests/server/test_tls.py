@@ -3,48 +3,28 @@
 import random
 import socket
 import ssl
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.server.support import ask, refusal
+from tests.server.support import ask, make_certificates, refusal, tls_flags
 from tests.support.resp import encode
-from tests.support.servers import MEMORY_ONLY, Server, find_program, free_port, start_kermes
+from tests.support.servers import MEMORY_ONLY, Server, free_port, start_kermes
 
 pytestmark = pytest.mark.outside
 
 
 @pytest.fixture(scope="module")
 def keys(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("keys")
-    leaf = "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
-    signed = f"{leaf} -CA ca.crt -CAkey ca.key"
-    for name, options in {
-        "ca": "",
-        "server": signed,
-        "renewed": signed,
-        "client": signed,
-        "stranger": leaf,
-    }.items():
-        command = (
-            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} "
-            f"-keyout {name}.key -out {name}.crt {options}"
-        )
-        subprocess.run(
-            [find_program("openssl"), *command.split()], cwd=folder, check=True, capture_output=True
-        )
-    return folder
+    return make_certificates(tmp_path_factory.mktemp("keys"))
 
 
 @contextmanager
 def serving(keys: Path, *flags: str) -> Iterator[tuple[Server, int]]:
     port = free_port()
-    files = {"--tls-cert-file": "server.crt", "--tls-key-file": "server.key", "--tls-ca-cert-file": "ca.crt"}
-    paths = [word for flag, name in files.items() for word in (flag, str(keys / name))]
-    with start_kermes("--tls-port", str(port), *paths, *flags) as server:
+    with start_kermes(*tls_flags(keys, port), *flags) as server:
         yield server, port
 
 
