@@ -12,6 +12,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ PROGRAM = Path(__file__).resolve().parents[1] / "target/release/instructions"
 TOLERANCE = 1.03
 
 
-def count(program: Path, settings: list[str]) -> dict[str, float]:
-    """The instructions for one call of each work."""
+def profiles(program: Path, settings: list[str], *options: str) -> Iterator[tuple[str, int, str]]:
+    """Each work's name, its number of calls, and callgrind's profile of it."""
     with tempfile.TemporaryDirectory() as scratch:
         profile, function = Path(scratch, "profile"), "instructions::measured"
         flags = [
@@ -28,13 +29,20 @@ def count(program: Path, settings: list[str]) -> dict[str, float]:
             f"--toggle-collect={function}",
             f"--dump-after={function}",
         ]
-        command = ["valgrind", "--quiet", "--tool=callgrind", *flags, str(program), *settings]
-        counts = {}
+        command = ["valgrind", "--quiet", "--tool=callgrind", *flags, *options, str(program), *settings]
         for part, line in enumerate(subprocess.check_output(command, text=True).splitlines(), 1):
             calls, work = line.split("\t")
-            (total,) = re.findall(r"^totals: (\d+)", Path(f"{profile}.{part}").read_text(), re.MULTILINE)
-            counts[work] = int(total) / int(calls)
-        return counts
+            yield work, int(calls), Path(f"{profile}.{part}").read_text()
+
+
+def total(profile: str) -> int:
+    (instructions,) = re.findall(r"^totals: (\d+)", profile, re.MULTILINE)
+    return int(instructions)
+
+
+def count(program: Path, settings: list[str]) -> dict[str, float]:
+    """The instructions for one call of each work."""
+    return {work: total(profile) / calls for work, calls, profile in profiles(program, settings)}
 
 
 def main() -> None:

@@ -105,8 +105,8 @@ def slowest_replies(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def unused_features(_: argparse.Namespace) -> Iterator[Row]:
-    for work, features, percent in overheads.shares(RELEASE / "instructions"):
-        yield row(f"{features}, in the instructions of {work}", percent, 3, "the limit", "%", 1)
+    for work, features, lines in overheads.charges(RELEASE / "instructions"):
+        yield row(f"{features}, in the instructions of {work}", sum(lines.values()), 3, "the limit", "%", 1)
 
 
 def main() -> None:

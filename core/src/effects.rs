@@ -4,6 +4,7 @@
 //! arguments, and each argument's length and bytes; numbers are LEB128. An entry without arguments is no command: its
 //! first number is the time at which the rest of the transaction ran.
 
+use crate::bytes::{Edge, ROOM, SHORT, append_framed, can_frame};
 use crate::clock::Timestamp;
 use crate::keyspace::Database;
 
@@ -12,31 +13,55 @@ pub enum Effect {
     Time(Timestamp),
 }
 
+/// A smaller number takes one byte.
+const ONE_BYTE: usize = 0x80;
+const _: () = assert!(SHORT < ONE_BYTE);
+
+#[inline(never)]
+fn with_number(mut bytes: Vec<u8>, mut number: usize) -> Vec<u8> {
+    while number >= ONE_BYTE {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+    bytes
+}
+
+/// It leaves room for the next short one.
+#[inline(never)]
+fn with_argument(bytes: Vec<u8>, argument: &[u8]) -> Vec<u8> {
+    let mut bytes = with_number(bytes, argument.len());
+    bytes.reserve(argument.len() + ROOM);
+    bytes.extend_from_slice(argument);
+    bytes
+}
+
 #[derive(Default)]
 pub struct Effects(Vec<u8>);
 
 impl Effects {
-    #[inline]
+    #[inline(never)]
     pub fn push(&mut self, database: Database, arguments: &[&[u8]]) {
-        self.push_number(database);
-        self.push_number(arguments.len());
-        for argument in arguments {
-            self.push_number(argument.len());
-            self.0.extend_from_slice(argument);
+        // A local buffer stays in registers: stores through a field's pointer might change the field.
+        let mut bytes = std::mem::take(&mut self.0);
+        if (database | arguments.len()) < ONE_BYTE {
+            bytes.extend_from_slice(&[database as u8, arguments.len() as u8]);
+        } else {
+            bytes = with_number(with_number(bytes, database), arguments.len());
         }
+        for argument in arguments {
+            if can_frame(&bytes, argument) {
+                let length = Edge { word: argument.len() as u64, length: 1 };
+                append_framed(&mut bytes, length, argument, Edge { word: 0, length: 0 });
+            } else {
+                bytes = with_argument(bytes, argument);
+            }
+        }
+        self.0 = bytes;
     }
 
     pub fn push_time(&mut self, now: Timestamp) {
         self.push(now as usize, &[]);
-    }
-
-    #[inline]
-    fn push_number(&mut self, mut number: usize) {
-        while number >= 0x80 {
-            self.0.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.0.push(number as u8);
     }
 
     #[inline]

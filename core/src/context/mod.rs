@@ -229,7 +229,9 @@ impl<'a> Context<'a> {
         }
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
         // A blocked command counts when it is answered.
-        self.changes.count(Counter::Calls(command), u64::from(!blocked));
+        if !blocked {
+            self.changes.count(Counter::Calls(command), 1);
+        }
         // Any other command can only have logged the expiry of a key, which would expire again.
         if !self.commit() && !blocked && (command.is(WRITE) || self.has_nested_write) {
             reply.truncate(start);

@@ -6,6 +6,7 @@
 //! so the walk is always at the start of one.
 #![allow(unsafe_code)]
 
+use super::reclaim::Waiting;
 use super::segment::{Segment, Slot};
 use super::table::Links;
 use super::{Database, Key, Locked, SHARD_BITS, SHARDS, View};
@@ -34,8 +35,9 @@ pub(super) struct Capture {
     keeper: Box<dyn Keeper>,
     /// By the database that each table is in now.
     ahead: Vec<Option<Ahead>>,
-    /// Tables that were flushed before the walk got through them, with their bytes.
-    flushed: Vec<(Ahead, Links, usize)>,
+    /// Tables that were flushed before the walk got through them, with their bytes, which count as garbage.
+    flushed: Vec<(Ahead, Links, Waiting)>,
+    garbage: Waiting,
 }
 
 impl Capture {
@@ -59,7 +61,7 @@ impl Capture {
     /// Takes over a flushed table, or gives it back if the walk has no need of it.
     pub(super) fn adopt(&mut self, database: Database, table: Links, bytes: usize) -> Option<Links> {
         let Some(ahead) = self.ahead[database].take() else { return Some(table) };
-        self.flushed.push((ahead, table, bytes));
+        self.flushed.push((ahead, table, self.garbage.more(bytes)));
         None
     }
 
@@ -101,7 +103,8 @@ impl Locked<'_> {
             let first_hash = (shard as u64) << (64 - SHARD_BITS);
             let whole = |database| self.table(database, shard).map(|_| Ahead { database, first_hash });
             let ahead = (0..self.keyspace.databases()).map(whole).collect();
-            let capture = Capture { keeper: keeper(), ahead, flushed: Vec::new() };
+            let garbage = self.keyspace.reclaimer.count(0);
+            let capture = Capture { keeper: keeper(), ahead, flushed: Vec::new(), garbage };
             assert!(self.state(shard).capture.replace(Box::new(capture)).is_none(), "one capture at a time");
         }
     }
@@ -114,7 +117,7 @@ impl Locked<'_> {
         if let Some((ahead, table, bytes)) = capture.flushed.pop() {
             match capture.walk(ahead, table.directory().segment(ahead.first_hash)) {
                 Some(ahead) => capture.flushed.push((ahead, table, bytes)),
-                None => self.retire_table(table, bytes),
+                None => self.retire_table(table, bytes.count()),
             }
         } else if let Some((database, ahead)) = unwalked {
             let table = self.table(database, shard).expect("only a flush takes a table away");

@@ -17,7 +17,10 @@ use std::slice;
 use super::object::Object;
 use super::text::{SHORT_LIMIT, Scratch};
 use crate::clock::Timestamp;
-use crate::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use crate::sync::atomic::{
+    AtomicU8, AtomicU32, AtomicU64,
+    Ordering::{AcqRel, Relaxed},
+};
 use crate::sync::{Canary, FREES_MEMORY};
 
 const WORD: usize = size_of::<AtomicU64>();
@@ -43,6 +46,9 @@ const LONG_KEY: u16 = u16::MAX;
 const INTEGER: u8 = u8::MAX;
 /// From this size a blob has a word for its length, and room for a deadline so that `EXPIRE` never copies much.
 const LARGE_BLOB: usize = 256;
+/// From this size it also has a word that counts its owners, so that a snapshot can share it in place of copying it.
+const SHARED_BLOB: usize = 1 << 14;
+const SHARED_SHAPE: u8 = BLOB | DEADLINE_ROOM | 3;
 
 const _: () = assert!(WORD == 8 && align_of::<Object>() <= WORD && size_of::<Object>() <= SHORT_LIMIT);
 
@@ -57,20 +63,31 @@ pub enum Content<'a> {
 #[derive(Clone, Copy)]
 pub struct Entry<'a>(NonNull<Header>, PhantomData<&'a Header>);
 
-/// The memory of an entry that no table points to. Dropping it frees that memory, but not an object in it.
+/// The memory of an entry that no table points to. Its last owner frees that memory, but not an object in it.
 pub struct Unlinked(NonNull<Header>);
 
 // SAFETY: only plain memory is freed; an object has been moved out or is dropped by its owner.
 unsafe impl Send for Unlinked {}
+
+/// A long string that stays as it is, whatever becomes of its key.
+pub struct SharedString(Unlinked);
+
+impl SharedString {
+    pub fn as_bytes(&self) -> &[u8] {
+        Entry(self.0.0, PhantomData).blob().unwrap_or_default()
+    }
+}
 
 impl<'a> Entry<'a> {
     /// Allocates an entry. It leaks unless it is given to [`Self::unlink`].
     #[inline]
     pub fn new(key: &[u8], content: Content<'_>, deadline: Option<Timestamp>, stamp: u32) -> Self {
         let (form, value_words, blob): (_, _, &[u8]) = match &content {
-            Content::Bytes(bytes) if bytes.len() > SHORT_LIMIT => {
-                (BLOB, usize::from(bytes.len() >= LARGE_BLOB), bytes)
-            }
+            Content::Bytes(bytes) if bytes.len() > SHORT_LIMIT => (
+                BLOB,
+                usize::from(bytes.len() >= LARGE_BLOB) + usize::from(bytes.len() >= SHARED_BLOB),
+                bytes,
+            ),
             Content::Bytes(bytes) => (0, bytes.len().div_ceil(WORD).max(1), &[]),
             Content::Integer(_) => (0, 1, &[]),
             Content::Object(_) => (OBJECT, size_of::<Object>().div_ceil(WORD), &[]),
@@ -102,6 +119,9 @@ impl<'a> Entry<'a> {
                     match u8::try_from(blob.len()) {
                         Ok(length) => entry.header().length.store(length, Relaxed),
                         Err(_) => entry.value().cast().write(blob.len()),
+                    }
+                    if shape == SHARED_SHAPE {
+                        entry.value().add(1).write(AtomicU64::new(1));
                     }
                     start
                         .add(key_offset + key.len())
@@ -227,6 +247,19 @@ impl<'a> Entry<'a> {
         })
     }
 
+    #[inline(always)]
+    fn owners(self) -> Option<&'a AtomicU64> {
+        // SAFETY: in this shape, `new` wrote the count after the blob's length.
+        (self.header().shape == SHARED_SHAPE).then(|| unsafe { self.value().add(1).as_ref() })
+    }
+
+    /// The value, if it is a blob long enough to be shared.
+    pub fn share(self) -> Option<SharedString> {
+        // As in `Arc::clone`: the entry has an owner meanwhile, so nothing needs ordering.
+        self.owners()?.fetch_add(1, Relaxed);
+        Some(SharedString(Unlinked(self.0)))
+    }
+
     /// Where the object is, if the value is one. Only the holder of the lock may follow the pointer.
     #[inline(always)]
     pub fn object(self) -> Option<NonNull<Object>> {
@@ -307,6 +340,10 @@ impl Drop for Unlinked {
     #[inline]
     fn drop(&mut self) {
         let entry = Entry(self.0, PhantomData);
+        // The last owner acquires what the others released, so their reads come before the freeing.
+        if entry.owners().is_some_and(|owners| owners.fetch_sub(1, AcqRel) > 1) {
+            return;
+        }
         let layout = layout(entry.size());
         entry.header().canary.free();
         if FREES_MEMORY {

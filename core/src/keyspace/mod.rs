@@ -29,7 +29,7 @@ use std::sync::mpsc;
 use capture::Capture;
 pub use capture::Keeper;
 use crossbeam_utils::CachePadded;
-pub use entry::Content;
+pub use entry::{Content, SharedString};
 pub use locked::{Locked, Plan};
 pub use lookahead::Lookahead;
 pub use object::{Buffer, Kind, Object, Stored};

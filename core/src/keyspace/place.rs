@@ -3,7 +3,7 @@
 //! Every change to an entry starts in [`Place::open`], and keeps the shard's totals true.
 #![allow(unsafe_code)]
 
-use super::entry::{Content, Entry};
+use super::entry::{Content, Entry, SharedString};
 use super::segment::{Segment, Slot};
 use super::table::{Directory, Links, Root};
 use super::{Buffer, Database, Key, Kind, Locked, Object, Stored, Text, Totals};
@@ -68,6 +68,11 @@ impl<'a> View<'a> {
         self.object()
             .cloned()
             .unwrap_or_else(|| Buffer::from(self.0.text().map_or_else(Vec::new, |text| text.to_vec())).into())
+    }
+
+    /// A long string's bytes, to outlive the lock without a copy. A string that is an object has none.
+    pub fn share(self) -> Option<SharedString> {
+        self.0.share()
     }
 
     /// When or how often the key was used, for [`super::Usage`] to read.

@@ -133,7 +133,19 @@ impl Batch {
 }
 
 /// Counts bytes or objects as waiting for as long as it lives.
-struct Waiting(Arc<AtomicUsize>, usize);
+pub struct Waiting(Arc<AtomicUsize>, usize);
+
+impl Waiting {
+    /// So many more of the same.
+    pub fn more(&self, count: usize) -> Self {
+        self.0.fetch_add(count, Relaxed);
+        Self(Arc::clone(&self.0), count)
+    }
+
+    pub fn count(&self) -> usize {
+        self.1
+    }
+}
 
 impl Drop for Waiting {
     fn drop(&mut self) {
@@ -176,7 +188,7 @@ impl Reclaimer {
         self.waiting.load(Relaxed)
     }
 
-    fn count(&self, bytes: usize) -> Waiting {
+    pub fn count(&self, bytes: usize) -> Waiting {
         self.waiting.fetch_add(bytes, Relaxed);
         Waiting(Arc::clone(&self.waiting), bytes)
     }

@@ -9,7 +9,7 @@ use super::error::{AtPath, Result};
 use super::rdb::{BATCH, Output, ValueRef, write_record};
 use crate::clock::Timestamp;
 use crate::engine::{Engine, Features};
-use crate::keyspace::{Database, Keeper, Object, Plan, SHARDS, View};
+use crate::keyspace::{Database, Keeper, Object, Plan, SHARDS, SharedString, View};
 
 /// A collection larger than this is cloned under its shard's lock, and encoded outside it.
 const LARGE_VALUE: usize = 1 << 14;
@@ -30,7 +30,29 @@ pub trait Sink {
     fn end_batch(&mut self) -> Result<()>;
 }
 
-type Cloned = (Database, Box<[u8]>, Option<Timestamp>, Object);
+/// A value that shares its memory with the live one.
+enum Large {
+    Object(Object),
+    String(SharedString),
+}
+
+impl Large {
+    fn of(view: View<'_>) -> Option<Self> {
+        match view.object() {
+            Some(object) => (object.heap_bytes() > LARGE_VALUE).then(|| Self::Object(object.clone())),
+            None => view.share().map(Self::String),
+        }
+    }
+
+    fn value(&self) -> ValueRef<'_> {
+        match self {
+            Self::Object(object) => ValueRef::Object(object),
+            Self::String(string) => ValueRef::String(string.as_bytes()),
+        }
+    }
+}
+
+type Cloned = (Database, Box<[u8]>, Option<Timestamp>, Large);
 
 #[derive(Default)]
 struct Batch {
@@ -49,10 +71,10 @@ struct ShardKeeper {
 impl Keeper for ShardKeeper {
     fn keep(&mut self, database: Database, view: View<'_>) {
         let batch = &mut self.batch;
-        if let Some(object) = view.object().filter(|object| object.heap_bytes() > LARGE_VALUE) {
+        if let Some(large) = Large::of(view) {
             // A clone costs a pointer for each chunk.
-            batch.large_bytes += object.heap_bytes() / 64;
-            return batch.large.push((database, view.name().into(), view.deadline(), object.clone()));
+            batch.large_bytes += view.bytes() / 64;
+            return batch.large.push((database, view.name().into(), view.deadline(), large));
         }
         let mut output = Output::new(&mut batch.bytes);
         if batch.database.replace(database) != Some(database) {
@@ -150,7 +172,7 @@ impl Writer<'_> {
     fn write(&mut self, batch: Batch) {
         self.version = self.version.max(batch.version);
         self.pending.extend_from_slice(&batch.bytes);
-        for (database, key, deadline, object) in batch.large {
+        for (database, key, deadline, large) in batch.large {
             if self.outcome.is_err() {
                 break;
             }
@@ -162,7 +184,7 @@ impl Writer<'_> {
             };
             let mut output = Output::draining(&mut pending, &mut drain);
             output.select(database);
-            write_record(&mut output, &key, deadline, ValueRef::Object(&object));
+            write_record(&mut output, &key, deadline, large.value());
             let version = output.version;
             (self.pending, self.version) = (pending, self.version.max(version));
             if drained {

@@ -21,7 +21,7 @@ const TIPS: &[(&str, &str)] = &[
          randomkey script|exists script|kill wait waitaof",
     ),
     ("request_policy:multi_shard", "del exists mget mset msetex touch unlink"),
-    ("request_policy:special", "scan"),
+    ("request_policy:special", "hotkeys|get hotkeys|reset hotkeys|start hotkeys|stop scan"),
     (
         "response_policy:all_succeeded",
         "acl|deluser acl|save acl|setuser client|setinfo client|setname config|resetstat config|rewrite config|set \
@@ -34,14 +34,14 @@ const TIPS: &[(&str, &str)] = &[
     ("response_policy:agg_sum", "dbsize del exists latency|reset slowlog|len touch unlink"),
     (
         "response_policy:special",
-        "function|stats info latency|doctor latency|graph latency|histogram latency|history latency|latest \
+        "function|stats hotkeys|get info latency|doctor latency|graph latency|histogram latency|history latency|latest \
          memory|doctor memory|malloc-stats memory|stats randomkey scan",
     ),
     (
         "nondeterministic_output",
         "client|info client|list cluster|bumpepoch cluster|count-failure-reports cluster|getkeysinslot cluster|info \
          cluster|links cluster|myshardid cluster|nodes cluster|replicas cluster|shards cluster|slaves \
-         cluster|slot-stats cluster|slots cluster|syncslots dump function|stats hpttl hrandfield hscan httl info lastsave \
+         cluster|slot-stats cluster|slots cluster|syncslots dump function|stats hotkeys|get hpttl hrandfield hscan httl info lastsave \
          latency|doctor latency|graph latency|histogram latency|history latency|latest memory|doctor \
          memory|malloc-stats memory|stats migrate object|encoding object|freq object|idletime object|refcount pttl \
          randomkey scan slowlog|get slowlog|len spop srandmember sscan time ttl xadd xautoclaim xclaim \

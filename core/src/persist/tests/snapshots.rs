@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::keyspace::{Keeper, SharedString};
 use crate::persist::directory::{Directory, Kind, NamedFile};
 use crate::persist::disk::Access;
 use crate::persist::export::{Sink, export};
@@ -112,4 +113,38 @@ fn the_log_compacts_itself() {
     assert!(directory.generations(Kind::Log).unwrap()[0] >= 3);
     assert_eq!(directory.generations(Kind::Snapshot).unwrap().len(), 1);
     assert_eq!(contents(&open(&disk, "no").unwrap()), contents(&store));
+}
+
+/// Passes on each value, which is a long string.
+struct Sharer(std::sync::mpsc::Sender<SharedString>);
+
+impl Keeper for Sharer {
+    fn keep(&mut self, _: usize, view: View<'_>) {
+        self.0.send(view.share().unwrap()).unwrap();
+    }
+
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    fn hand_over(&mut self) {}
+}
+
+#[test]
+fn what_is_flushed_during_a_capture_counts_as_garbage_and_its_long_strings_outlive_it() {
+    let (store, value, (sender, strings)) = (Store::new(), vec![b'v'; 100_000], std::sync::mpsc::channel());
+    let keyspace = &store.engine().keyspace;
+    store.session().set("key", &value).unwrap();
+    let participant = keyspace.register();
+    let mut locked = keyspace.begin(&participant);
+    while !locked.acquire(Plan::GATE, Duration::from_secs(1)) {}
+    locked.begin_capture(|| Box::new(Sharer(sender.clone())));
+    locked.flush(0);
+    assert!(keyspace.memory().1 > value.len());
+    (0..SHARDS).for_each(|shard| while locked.continue_capture(shard) {});
+    drop(locked);
+    while keyspace.has_garbage() {
+        participant.collect();
+    }
+    assert!(strings.try_recv().unwrap().as_bytes() == value);
 }
