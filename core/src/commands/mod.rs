@@ -89,6 +89,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Server, server::latency::COMMANDS),
     (Group::Server, database::COMMANDS),
     (Group::Server, memory::COMMANDS),
+    (Group::Server, dump::SERVER_COMMANDS),
     (Group::Scripting, script::COMMANDS),
     (Group::Scripting, script::FUNCTION_COMMANDS),
     (Group::Scripting, dump::FUNCTION_COMMANDS),

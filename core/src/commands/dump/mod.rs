@@ -13,10 +13,12 @@ const RESTORES: Flags = WRITE | DENY_OOM | DANGEROUS;
 pub const COMMANDS: &[Command] = &[
     command("dump", 2, READ_ONLY, Keys::FIRST, dump),
     command("restore", -4, RESTORES, Keys::FIRST, restore).with(OW | UPDATE),
-    command("restore-asking", -4, RESTORES | ASKING, Keys::FIRST, restore).with(OW | UPDATE),
     command("migrate", -6, WRITE | DANGEROUS, Keys::search(migrate::keys), migrate::migrate)
         .with(RW | ACCESS | DELETE),
 ];
+
+pub const SERVER_COMMANDS: &[Command] =
+    &[command("restore-asking", -4, RESTORES | ASKING, Keys::FIRST, restore).with(OW | UPDATE)];
 
 pub const FUNCTION_COMMANDS: &[Command] = &[
     command("function|dump", 2, NO_SCRIPT | GATE, Keys::NONE, dump_functions),
