@@ -80,6 +80,21 @@ fn a_read_never_sees_half_an_overwrite() {
 }
 
 #[test]
+fn a_visitor_never_sees_half_an_overwrite() {
+    model(|world, session| {
+        // `DUMP` has no lock-free form, and a second read in a row opens the shard.
+        let whole = ["new new new", "old old old old "].map(|value| {
+            session.set(&world.a, value).unwrap();
+            session.call(&["DUMP", &world.a]).unwrap();
+            session.call(&["DUMP", &world.a]).unwrap()
+        });
+        let writer = world.spawn(|session, a, _| session.set(a, "new new new").unwrap());
+        assert!(whole.contains(&session.call(&["DUMP", &world.a]).unwrap()));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
 fn a_deleted_entry_is_not_freed_under_its_reader() {
     model(|world, session| {
         session.set(&world.a, "x".repeat(100)).unwrap();

@@ -176,6 +176,12 @@ impl Command {
         self.flags & flags != 0
     }
 
+    /// Whether it changes nothing in its keys, not even a cached count, and never waits.
+    #[inline(always)]
+    pub fn only_reads(&self) -> bool {
+        self.flags & (READ_ONLY | MAY_REPLICATE | BLOCKING | GATE) == READ_ONLY
+    }
+
     #[inline(always)]
     pub fn takes(&self, arguments: usize) -> bool {
         arguments == self.arity as usize

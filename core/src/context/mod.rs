@@ -124,6 +124,21 @@ impl<'a> Context<'a> {
         self.locked.try_shard(shard) && self.begin()
     }
 
+    /// Like [`Self::try_shard`], for a command that only reads `key`.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_read(&mut self, key: Key<'_>) -> bool {
+        self.locked.try_read(key.shard())
+            && !(self.locked.visits(key.shard()) && self.is_due(key))
+            && self.begin()
+    }
+
+    /// Expiring a key is a change, which a visitor cannot make.
+    #[inline(never)]
+    fn is_due(&mut self, key: Key<'_>) -> bool {
+        open_key::is_due(self.locked.view(self.client.database, key), &mut self.changes)
+    }
+
     #[inline(always)]
     fn begin(&mut self) -> bool {
         self.changes.features = self.engine.features();

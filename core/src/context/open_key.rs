@@ -230,7 +230,7 @@ impl<'k, 'a> OpenKey<'k, 'a> {
 }
 
 #[inline(never)]
-fn is_due(view: Option<View<'_>>, changes: &mut Changes) -> bool {
+pub(super) fn is_due(view: Option<View<'_>>, changes: &mut Changes) -> bool {
     view.and_then(View::next_deadline).is_some_and(|deadline| deadline < changes.now()) && !changes.replaying
 }
 

@@ -3,9 +3,14 @@
 //! **Only the holder of the gate may wait while it holds a shard's lock.** Everyone else gets all their locks
 //! without waiting, or lets go of all of them, so whatever the gate's holder waits for is about to be released.
 //! No lock is released before the commit, which makes transactions strictly serializable.
+//!
+//! A command that reads one key may visit its shard in place of locking it. It can then read what the holder of the
+//! lock could, and change nothing.
 #![allow(unsafe_code)]
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use crossbeam_utils::Backoff;
 
 use super::reclaim::Participant;
 use super::{Key, Keyspace, SHARDS, ShardState, members};
@@ -52,6 +57,8 @@ pub struct Locked<'a> {
     /// The shards whose sequences are odd.
     open: u64,
     gate: bool,
+    /// One more than the shard that is being visited, or zero.
+    visited: u8,
     /// Whether garbage went to the collector, which should be given a turn once the locks are released.
     pub(super) retired: bool,
 }
@@ -69,7 +76,7 @@ impl Keyspace {
     /// A transaction that holds nothing yet.
     #[inline(always)]
     pub fn begin<'a>(&'a self, participant: &'a Participant) -> Locked<'a> {
-        Locked { keyspace: self, participant, held: 0, open: 0, gate: false, retired: false }
+        Locked { keyspace: self, participant, held: 0, open: 0, gate: false, visited: 0, retired: false }
     }
 }
 
@@ -86,12 +93,73 @@ impl Locked<'_> {
     #[inline(always)]
     #[must_use]
     pub fn try_shard(&mut self, shard: usize) -> bool {
-        // A branch, because rustc 1.95 miscompiles shifting the result into `held` and also returning it.
-        if !self.keyspace.shards[shard].lock.try_lock() {
+        self.keyspace.shards[shard].lock.try_lock() && self.hold(shard, Some(Duration::ZERO))
+    }
+
+    /// Keeps a lock that has just been taken, unless visitors stay in its shard for longer than `patience`.
+    #[inline(always)]
+    fn hold(&mut self, shard: usize, patience: Option<Duration>) -> bool {
+        if !self.keyspace.shards[shard].entrance.is_closed() && !self.outwait_visitors(shard, patience) {
+            // SAFETY: the caller has taken it.
+            unsafe { self.keyspace.shards[shard].lock.unlock() }
             return false;
         }
         self.held |= 1 << shard;
         true
+    }
+
+    #[cold]
+    fn outwait_visitors(&self, shard: usize, patience: Option<Duration>) -> bool {
+        let (backoff, mut started) = (Backoff::new(), None);
+        self.keyspace.seats.close(shard, &self.keyspace.shards[shard].entrance, || {
+            if cfg!(loom) {
+                spin_loop();
+            } else if !backoff.is_completed() {
+                backoff.snooze();
+            } else if patience
+                .is_some_and(|limit| started.get_or_insert_with(Instant::now).elapsed() >= limit)
+            {
+                return false;
+            } else {
+                std::thread::sleep(Duration::from_micros(50));
+            }
+            true
+        })
+    }
+
+    /// Like [`Self::try_shard`], for a command that only reads. It may visit the shard instead.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_read(&mut self, shard: usize) -> bool {
+        let entrance = &self.keyspace.shards[shard].entrance;
+        if entrance.is_open() {
+            return self.try_visit(shard);
+        }
+        self.try_shard(shard) && (!entrance.is_handover(self.participant.seat) || self.take_over(shard))
+    }
+
+    #[inline(never)]
+    fn take_over(&mut self, shard: usize) -> bool {
+        let entrance = &self.keyspace.shards[shard].entrance;
+        if !entrance.count_handover(self.participant.seat, self.keyspace.sequence(shard)) {
+            return true;
+        }
+        self.release();
+        self.try_visit(shard)
+    }
+
+    #[inline(never)]
+    fn try_visit(&mut self, shard: usize) -> bool {
+        debug_assert!(self.is_released());
+        if self.keyspace.seats.enter(self.participant.seat, shard, &self.keyspace.shards[shard].entrance) {
+            self.visited = shard as u8 + 1;
+        }
+        self.visits(shard)
+    }
+
+    #[inline(always)]
+    pub fn visits(&self, shard: usize) -> bool {
+        usize::from(self.visited) == shard + 1
     }
 
     #[inline(always)]
@@ -107,10 +175,9 @@ impl Locked<'_> {
             for _ in 0..TRIES {
                 let busy = (plan.shards & !self.held).trailing_zeros() as usize;
                 self.release();
-                if !wait(&self.keyspace.shards[busy].lock, patience) {
+                if !wait(&self.keyspace.shards[busy].lock, patience) || !self.hold(busy, Some(patience)) {
                     return false;
                 }
-                self.held = 1 << busy;
                 if self.try_all(plan.shards & !self.held) {
                     return true;
                 }
@@ -125,7 +192,7 @@ impl Locked<'_> {
     }
 
     pub fn is_released(&self) -> bool {
-        self.held == 0 && !self.gate
+        self.held == 0 && !self.gate && self.visited == 0
     }
 
     pub fn has_gate(&self) -> bool {
@@ -152,9 +219,11 @@ impl Locked<'_> {
 
     #[inline(never)]
     fn reach_further(&mut self, shard: usize) {
-        assert!(self.gate, "a command used a key that its row does not declare");
-        self.keyspace.shards[shard].lock.lock();
-        self.held |= 1 << shard;
+        if !self.visits(shard) {
+            assert!(self.gate, "a command used a key that its row does not declare");
+            self.keyspace.shards[shard].lock.lock();
+            self.hold(shard, None);
+        }
     }
 
     pub fn reach_all(&mut self) {
@@ -164,6 +233,7 @@ impl Locked<'_> {
     /// Turns lock-free readers away from a held shard until the commit. It comes before any change there.
     #[inline(always)]
     pub(super) fn open(&mut self, shard: usize) {
+        assert!(self.holds(shard), "a command that only reads made a change");
         if self.open & 1 << shard == 0 {
             self.open |= 1 << shard;
             let sequence = &self.keyspace.shards[shard].sequence;
@@ -199,7 +269,7 @@ impl Locked<'_> {
             unsafe { shard.lock.unlock() }
         }
         (self.held, self.open) = (0, 0);
-        if self.gate | self.retired {
+        if self.gate | self.retired | (self.visited != 0) {
             self.release_rest();
         }
     }
@@ -209,6 +279,9 @@ impl Locked<'_> {
         if std::mem::take(&mut self.gate) {
             // SAFETY: we had the gate.
             unsafe { self.keyspace.gate.unlock() }
+        }
+        if std::mem::take(&mut self.visited) != 0 {
+            self.keyspace.seats.leave(self.participant.seat);
         }
         if std::mem::take(&mut self.retired) {
             self.participant.collect();

@@ -20,6 +20,7 @@ mod slot_index;
 mod table;
 mod text;
 mod usage;
+mod visitors;
 mod walk;
 
 use std::cell::UnsafeCell;
@@ -40,6 +41,7 @@ pub use reclaim::{Disposal, Participant};
 use table::{Detached, Root};
 pub use text::{Scratch, Text};
 pub use usage::Usage;
+use visitors::{Entrance, Seats};
 pub use walk::Totals;
 
 use crate::hashing::KeyedHash;
@@ -89,9 +91,12 @@ fn members(mut shards: u64) -> impl Iterator<Item = usize> {
     })
 }
 
+/// What every command touches comes first, in one cache line.
+#[repr(C)]
 struct Shard {
     sequence: AtomicU64,
     lock: RawLock,
+    entrance: Entrance,
     /// The bytes of all its databases. Only the holder of the lock writes it.
     bytes: plain::AtomicUsize,
     state: UnsafeCell<ShardState>,
@@ -101,6 +106,7 @@ struct Shard {
 unsafe impl Sync for Shard {}
 
 #[derive(Default)]
+#[repr(C)]
 struct ShardState {
     /// Only while a snapshot is being taken.
     capture: Option<Box<Capture>>,
@@ -117,6 +123,7 @@ pub struct Keyspace {
     roots: Box<[[Root; SHARDS]]>,
     /// Only its holder may wait for a shard's lock while it has another.
     gate: CachePadded<RawLock>,
+    seats: Seats,
     hasher: KeyedHash,
     reclaimer: Reclaimer,
     pub usage: Usage,
@@ -128,6 +135,7 @@ impl Keyspace {
         let shard = |_| Shard {
             sequence: 0.into(),
             lock: RawLock::new(),
+            entrance: Entrance::default(),
             bytes: 0.into(),
             state: UnsafeCell::default(),
         };
@@ -135,6 +143,7 @@ impl Keyspace {
             shards: std::array::from_fn(|index| CachePadded::new(shard(index))),
             roots: (0..databases).map(|_| std::array::from_fn(|_| Root::new())).collect(),
             gate: CachePadded::new(RawLock::new()),
+            seats: Seats::new(),
             hasher: KeyedHash::random(),
             reclaimer: Reclaimer::new(disposer),
             usage: Usage::default(),

@@ -125,8 +125,8 @@ impl<'a> Locked<'a> {
 
     #[inline]
     pub(super) fn table(&self, database: Database, shard: usize) -> Option<Directory<'_>> {
-        assert!(self.holds(shard));
-        // SAFETY: we hold the lock, and changes need `&mut self`.
+        assert!(self.holds(shard) || self.visits(shard));
+        // SAFETY: nobody else can change the shard, and our changes need `&mut self`.
         unsafe { self.keyspace.roots[database][shard].directory() }
     }
 

@@ -13,6 +13,7 @@ use crossbeam_epoch::{Collector, Guard, LocalHandle};
 use super::entry::Unlinked;
 use super::object::Object;
 use super::table::{Detached, Links};
+use super::visitors::SEATS;
 
 const BATCH_ENTRIES: usize = if cfg!(loom) { 1 } else { 64 };
 const BATCH_BYTES: usize = 32 << 10;
@@ -62,11 +63,17 @@ pub struct Reclaimer {
     /// Bytes that have left the keyspace and are not free yet, apart from unfinished batches.
     waiting: Arc<AtomicUsize>,
     batch_bytes: AtomicUsize,
+    registered: AtomicUsize,
     pub(super) disposer: Disposer,
 }
 
 /// One thread's place among a store's readers.
-pub struct Participant(LocalHandle, Cell<isize>);
+pub struct Participant {
+    handle: LocalHandle,
+    growth: Cell<isize>,
+    /// Where it says which shard it is visiting.
+    pub(super) seat: u8,
+}
 
 // SAFETY: a handle's state is tied to no thread. It is shared only with its guards, which borrow the participant.
 unsafe impl Send for Participant {}
@@ -80,24 +87,24 @@ pub struct Pinned<'a> {
 impl Participant {
     #[inline(always)]
     pub fn pin(&self) -> Pinned<'_> {
-        Pinned { _guard: self.0.pin(), _participant: self }
+        Pinned { _guard: self.handle.pin(), _participant: self }
     }
 
     /// By how many bytes this thread's changes have grown the keyspace, in all.
     #[inline]
     pub fn growth(&self) -> isize {
-        self.1.get()
+        self.growth.get()
     }
 
     #[inline(always)]
     pub(super) fn grow(&self, bytes: isize) {
-        self.1.set(self.growth() + bytes);
+        self.growth.set(self.growth() + bytes);
     }
 
     /// Frees the garbage that no reader can have. It takes two turns of the epoch for the newest.
     pub fn collect(&self) {
         for _ in 0..2 {
-            self.0.pin().flush();
+            self.handle.pin().flush();
         }
     }
 }
@@ -159,6 +166,7 @@ impl Reclaimer {
             collector: Collector::new(),
             waiting: Arc::default(),
             batch_bytes: BATCH_BYTES.into(),
+            registered: 0.into(),
             disposer: Disposer { sender: disposer, pending: Arc::default(), freed: Arc::default() },
         }
     }
@@ -177,11 +185,12 @@ impl Reclaimer {
     }
 
     pub fn register(&self) -> Participant {
-        Participant(self.collector.register(), Cell::new(0))
+        let seat = (self.registered.fetch_add(1, Relaxed) % SEATS) as u8;
+        Participant { handle: self.collector.register(), growth: Cell::new(0), seat }
     }
 
     pub fn owns(&self, participant: &Participant) -> bool {
-        *participant.0.collector() == self.collector
+        *participant.handle.collector() == self.collector
     }
 
     pub fn waiting_bytes(&self) -> usize {
@@ -198,13 +207,13 @@ impl Reclaimer {
         let room = Vec::with_capacity(batch.entries.len());
         let garbage =
             (std::mem::replace(batch, Batch { entries: room, directories: Vec::new(), bytes: 0 }), waiting);
-        participant.0.pin().defer(move || drop(garbage));
+        participant.handle.pin().defer(move || drop(garbage));
     }
 
     /// Retires a whole table with its entries.
     pub fn retire_table(&self, participant: &Participant, directory: Links, bytes: usize) {
         let (waiting, disposer) = (self.count(bytes), self.disposer.clone());
-        participant.0.pin().defer(move || {
+        participant.handle.pin().defer(move || {
             let keys = directory.directory().segments().map(super::segment::Segment::len).sum();
             // SAFETY: the collector runs this when no reader is left, and the table's entries went with it.
             let garbage = (unsafe { Detached::new(directory) }, waiting);

@@ -201,9 +201,13 @@ impl Worker {
         let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
         cx.first_key = key;
         // Nearly always there is one key, its shard is free, and no waiter needs the gate.
-        let has_locks = !command.is(GATE)
-            && key.is_some_and(|key| cx.try_shard(key.shard()))
-            && !engine.observers.any_span_shards();
+        let has_locks = match key {
+            Some(key) if command.only_reads() && !needs_locks => cx.try_read(key),
+            Some(key) => {
+                !command.is(GATE) && cx.try_shard(key.shard()) && !engine.observers.any_span_shards()
+            }
+            None => false,
+        };
         if !has_locks && !acquire(&mut cx, command, arguments, self.patience) {
             return Outcome::Stalled;
         }
