@@ -10,6 +10,8 @@ mod real {
     pub use std::hint::spin_loop;
     pub use std::sync::atomic;
 
+    pub use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard};
+
     pub use crate::lock::{Condvar, Mutex, MutexGuard, RawLock};
 
     /// Stands for the plain bytes of an allocation, which loom cannot see. It is empty outside the models.
@@ -31,6 +33,8 @@ mod real {
 
 #[cfg(loom)]
 mod model {
+    // No model has a cluster, whose lock this is.
+    pub use std::sync::{RwLock as ShardedLock, RwLockReadGuard as ShardedLockReadGuard};
     use std::time::Duration;
 
     pub use loom::hint::spin_loop;

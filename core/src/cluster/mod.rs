@@ -19,7 +19,6 @@ use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
 
 pub use console::Console;
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard};
 pub use order::{Failover, Link, Order, SlotChange, Steward, Ticket};
 use rustix::time::{ClockId, clock_gettime};
 pub use slot::{SLOTS, Slot, Slots, hash_tag, slot_of};
@@ -29,6 +28,7 @@ use crate::client::{Client, Modes};
 use crate::commands::{Command, GATE, READ_ONLY};
 use crate::lock::Mutex;
 use crate::settings::{Id, Settings};
+use crate::sync::{ShardedLock, ShardedLockReadGuard};
 
 /// The name under which one node logs in to another. No user can have it.
 pub const PEER_USER: &str = "internal connection";
