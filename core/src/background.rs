@@ -88,6 +88,7 @@ impl Chores {
         let engine = Arc::clone(self.worker.engine());
         engine.keyspace.usage.set_time(engine.clock.now());
         engine.operations.targets.close_idle();
+        crate::replication::tick(&engine);
         if Pause::current(&engine).is_none()
             && !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING)
         {
@@ -139,7 +140,10 @@ impl Chores {
 /// Expires keys of the segment that is most overdue. Returns how many keys and fields, if any was, and the next deadline.
 fn sweep_shard(cx: &mut Context, shard: usize) -> (Option<usize>, u64) {
     let now = cx.now();
-    let overdue = cx.locked.earliest_deadline(shard).filter(|&(_, deadline)| deadline < now);
+    let overdue = cx
+        .locked
+        .earliest_deadline(shard)
+        .filter(|&(_, deadline)| deadline < now && !cx.changes.keeps_keys());
     let expired = overdue.map(|(database, _)| {
         let (due, work) = cx.locked.find_due(database, shard, now);
         for name in &due {

@@ -11,6 +11,7 @@ use crate::cluster::Cluster;
 use crate::keyspace::{Disposal, Keyspace};
 use crate::operations::Operations;
 use crate::persist::Persistence;
+use crate::replication::Replication;
 use crate::script::Scripts;
 use crate::settings::{AppendFsync, Class, Id, Settings};
 use crate::share::Sharing;
@@ -54,8 +55,22 @@ bitflags::bitflags! {
         const RESTRICTED = 1 << 20;
         /// Some client keeps a cache, and has to hear of changes.
         const TRACKED = 1 << 21;
-        /// `min-replicas-to-write` asks for replicas, and there are none.
+        /// `min-replicas-to-write` asks for more replicas than there are.
         const LACKS_REPLICAS = 1 << 22;
+
+        /// Transactions go into the stream for replicas. Change it only with all shards locked.
+        const FEEDING = 1 << 25;
+        /// The store follows a primary. Change it only with all shards locked.
+        const REPLICA = 1 << 26;
+        /// Its link is down, and `replica-serve-stale-data` is off.
+        const STALE = 1 << 27;
+        /// A failover holds back writes, so the data has to stand still.
+        const HELD = 1 << 28;
+
+        /// Those under which the store neither expires nor evicts.
+        const KEEPS_KEYS = Self::REPLICA.bits() | Self::HELD.bits();
+        /// Those under which a write is looked at again once it has its locks, and its effects may be recorded.
+        const LOGGING = Self::JOURNAL.bits() | Self::FEEDING.bits() | Self::KEEPS_KEYS.bits();
 
         /// Those under which every command goes through admission.
         const GUARDED = Self::UNWRITABLE.bits()
@@ -65,6 +80,7 @@ bitflags::bitflags! {
             | Self::POISONED.bits()
             | Self::RESTRICTED.bits()
             | Self::LACKS_REPLICAS.bits()
+            | Self::STALE.bits()
             | Self::SURVEYED.bits()
             | Self::MONITORED.bits()
             | Self::PAUSED.bits();
@@ -83,6 +99,7 @@ pub struct Engine {
     pub users: Users,
     pub tracking: Tracking,
     pub persistence: Persistence,
+    pub replication: Replication,
     pub scripts: Scripts,
     pub sharing: Sharing,
     pub operations: Operations,
@@ -104,6 +121,7 @@ impl Engine {
             channels: Channels::default(),
             clients: Clients::default(),
             persistence: Persistence::default(),
+            replication: Replication::default(),
             scripts: Scripts::default(),
             sharing: Sharing::default(),
             operations: Operations::default(),
@@ -116,6 +134,19 @@ impl Engine {
         engine.keyspace.usage.set_time(engine.clock.now());
         engine.apply_settings();
         engine
+    }
+
+    /// An empty engine whose tables can take the place of this one's.
+    pub(crate) fn sibling(&self) -> Self {
+        let mut sibling = Self::new(self.settings.clone(), mpsc::channel().0);
+        sibling.keyspace.hash_like(&self.keyspace);
+        sibling.keyspace.usage.set_time(self.clock.now());
+        sibling
+    }
+
+    /// Whether the store is a replica that refuses its clients' writes.
+    pub fn is_read_only(&self, features: Features) -> bool {
+        features.contains(Features::REPLICA) && self.settings.is_on(const { Id::of("replica-read-only") })
     }
 
     #[inline(always)]
@@ -139,11 +170,10 @@ impl Engine {
     /// Brings the features in line with the settings. Call it after changing any.
     pub fn apply_settings(&self) {
         self.keyspace.apply(&self.settings);
-        self.set_feature(Features::LIMITED, self.settings.maxmemory() != 0);
+        let is_replica = self.features().contains(Features::REPLICA);
+        self.set_feature(Features::LIMITED, self.settings.maxmemory() != 0 && !is_replica);
         self.set_feature(Features::OUT_OF_MEMORY, false);
-        let wants_replicas = self.settings.is_on(const { Id::of("min-replicas-to-write") })
-            && self.settings.is_on(const { Id::of("min-replicas-max-lag") });
-        self.set_feature(Features::LACKS_REPLICAS, wants_replicas);
+        self.replication.apply_settings(self);
         let is_always = self.settings.appendfsync() == AppendFsync::Always;
         self.set_feature(Features::ALWAYS_SYNCED, is_always && self.persistence.is_durable());
         Tracking::trim(self);

@@ -37,6 +37,8 @@ pub mod operations;
 pub mod persist;
 mod prefetch;
 #[doc(hidden)]
+pub mod replication;
+#[doc(hidden)]
 pub mod reply;
 #[doc(hidden)]
 pub mod resp;

@@ -5,12 +5,12 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use crate::Session;
 use crate::background::Background;
 use crate::engine::{Engine, Features};
 use crate::persist::{self, Disk, Journal, StorageError};
 use crate::settings::Settings;
 use crate::share::{self, Claim};
+use crate::{Session, replication};
 
 /// A Redis inside this process. Clones and sessions share it, and it closes when the last of them is dropped.
 #[derive(Clone)]
@@ -40,6 +40,13 @@ impl Store {
 
     /// An empty store in memory.
     pub fn with_settings(settings: Settings) -> Self {
+        let store = Self::empty(settings);
+        replication::open(store.engine());
+        replication::connect(store.engine());
+        store
+    }
+
+    fn empty(settings: Settings) -> Self {
         let (disposer, disposals) = mpsc::channel();
         let engine = Arc::new(Engine::new(settings, disposer.clone()));
         Self(Arc::new(Parts { background: Some(Background::start(&engine, disposer, disposals)), engine }))
@@ -73,7 +80,8 @@ impl Store {
         share::open(path.as_ref(), settings, Claim::OwnOrAttach)
     }
 
-    /// Like [`Self::open_with`], but it fails where that would attach to another owner.
+    /// Like [`Self::open_with`], but it fails where that would attach to another owner, and leaves connecting a
+    /// replica to the caller.
     #[doc(hidden)]
     pub fn own(path: impl AsRef<Path>, settings: Settings) -> Result<Self, StorageError> {
         share::open(path.as_ref(), settings, Claim::Own)
@@ -112,18 +120,22 @@ impl Store {
     }
 
     /// A store in memory that starts with the `dump.rdb` in the setting `dir`, if there is one, as Redis does.
+    ///
+    /// It is for the server, which connects a replica to its primary later.
+    #[doc(hidden)]
     pub fn from_dump(settings: Settings) -> Result<Self, StorageError> {
         Self::loading(settings).load(persist::load_saved)
     }
 
     pub(crate) fn loading(settings: Settings) -> Self {
-        let store = Self::with_settings(settings);
+        let store = Self::empty(settings);
         store.engine().set_feature(Features::LOADING, true);
         store
     }
 
     fn load(self, load: impl FnOnce(&Arc<Engine>) -> Result<(), StorageError>) -> Result<Self, StorageError> {
         load(self.engine())?;
+        replication::open(self.engine());
         self.engine().statistics.reset();
         self.engine().set_feature(Features::LOADING, false);
         Ok(self)

@@ -81,6 +81,16 @@ class Store:
         return self._engine.is_owner
 
     @property
+    def lag(self) -> float | None:
+        """How many seconds a replica is behind. `None` for a primary, and until it has first caught up."""
+        from kermes._client import Redis  # noqa: PLC0415 (it imports this module)
+
+        with Redis(store=self) as client:
+            fields: Any = client.info("replication")
+        milliseconds: int = fields.get("slave_lag_milliseconds", -1)
+        return None if milliseconds < 0 else milliseconds / 1000
+
+    @property
     def path(self) -> Path | None:
         """The directory, or `None` for a store in memory."""
         return self._path

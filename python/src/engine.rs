@@ -38,6 +38,7 @@ impl Engine {
     fn new(py: Python<'_>, path: Option<PathBuf>, settings: Pairs) -> PyResult<Self> {
         let settings = parse(&settings)?;
         kermes::access::check_settings(&settings).map_err(PyValueError::new_err)?;
+        kermes::replication::check_embedded(&settings).map_err(PyValueError::new_err)?;
         let store = match path {
             None => Store::with_settings(settings),
             Some(path) => py.detach(|| Store::open_with(path, settings)).map_err(storage_error)?,

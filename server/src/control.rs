@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kermes::operations::{Host, Shutdown};
+use kermes::replication::Transport;
 use kermes::settings::{Id, Settings};
 use parking_lot::Mutex;
 
 use crate::inbox::Inbox;
 use crate::listener::Listeners;
-use crate::{logging, process};
+use crate::{logging, process, tls};
 
 const ADDRESSES: [Id; 3] = [Id::of("bind"), Id::of("port"), Id::of("tls-port")];
 
@@ -60,6 +61,15 @@ impl Host for Control {
         }
         logging::follow_level(proposed);
         Ok(())
+    }
+
+    fn secure(
+        &self,
+        settings: &Settings,
+        host: &str,
+        plain: Box<dyn Transport>,
+    ) -> Result<Box<dyn Transport>, String> {
+        tls::secure(settings, host, plain)
     }
 
     fn stop(&self, shutdown: Shutdown) {

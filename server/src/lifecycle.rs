@@ -3,17 +3,18 @@
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use kermes::Store;
 use kermes::client::Client;
 use kermes::engine::{Engine, Features};
 use kermes::keyspace::Plan;
 use kermes::operations::{Host, Shutdown};
 use kermes::session::Worker;
 use kermes::settings::{Id, Settings};
+use kermes::{Store, replication};
 use mio::{Poll, Token, Waker};
 use parking_lot::Mutex;
 use sd_notify::NotifyState;
@@ -25,6 +26,8 @@ use crate::control::Control;
 use crate::event_loop::EventLoop;
 use crate::listener::Listeners;
 use crate::{listener, logging, metrics, process};
+
+const POLL: Duration = Duration::from_millis(10);
 
 pub fn serve(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     process::enter_directory(&settings)?;
@@ -90,6 +93,7 @@ fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usiz
         waker: Waker::new(poll.registry(), Token(1))?,
     });
     _ = engine.operations.host.set(control.clone());
+    replication::connect(engine);
     // Nothing is sent: the channel closes when the last loop has ended.
     let (running, all_ended) = mpsc::channel::<()>();
     for (index, event_loop) in loops.into_iter().enumerate() {
@@ -109,11 +113,23 @@ fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usiz
     let shutdown = Acceptor::new(engine, &control).run(poll)?;
 
     process::tell_supervisor(&engine.settings, NotifyState::Stopping);
-    control.inboxes.iter().for_each(|inbox| inbox.post(|mail| mail.must_stop = true));
     let hurries = shutdown.now || engine.features().contains(Features::BUSY);
     let patience =
         if hurries { 0 } else { engine.settings.number(const { Id::of("shutdown-timeout") }) as u64 };
-    _ = all_ended.recv_timeout(Duration::from_secs(patience));
+    let patience = Duration::from_secs(patience);
+    let holds_writes = !hurries && replication::await_replicas(engine, patience);
+    control.inboxes.iter().for_each(|inbox| inbox.post(|mail| mail.must_stop = true));
+    let started = Instant::now();
+    while all_ended.recv_timeout(POLL.min(patience)) == Err(RecvTimeoutError::Timeout)
+        && started.elapsed() < patience
+    {
+        // The writes that are held would reach no replica, so they never run.
+        for client in
+            engine.clients.all().iter().filter(|it| holds_writes && it.profile.activity().is_stalled)
+        {
+            client.disconnect(engine);
+        }
+    }
     Ok(shutdown)
 }
 

@@ -24,8 +24,8 @@ def clients(connection: Connection, *options: Word) -> list[dict[str, str]]:
     return [dict(field.split("=", 1) for field in line.split()) for line in lines]
 
 
-def eventually(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 30
+def eventually(condition: Callable[[], object], seconds: float = 30) -> None:
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.01)

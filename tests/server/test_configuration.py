@@ -32,7 +32,7 @@ def test_every_setting_of_redis_exists_with_its_default(redis_server: Server, ke
     with redis_server.connect(3) as reference, kermes_server.connect(3) as subject:
         expected, actual = ask(reference, "CONFIG", "GET", "*"), ask(subject, "CONFIG", "GET", "*")
     different = {name for name in expected if actual.get(name) != expected[name]}
-    assert different <= {"port", "dir", "hz", "maxclients"}
+    assert different <= {"port", "dir", "hz", "maxclients", "repl-diskless-sync-delay"}
 
 
 def test_a_refused_directive_is_named_with_its_file_and_line(tmp_path: Path) -> None:

@@ -14,9 +14,8 @@ pub const SYNTAX: Objection = "Syntax error";
 const UNKNOWN: Objection = "Unknown command or category name in ACL";
 
 /// Redis's commands that Kermes lacks. Rules may name them, so that existing files load.
-const ABSENT: &str = "debug failover module|load module|loadex module|unload pfdebug pfselftest psync \
-    replconf replicaof slaveof sync trimslots vadd vcard vdim vemb vgetattr vinfo vismember vlinks \
-    vrandmember vrange vrem vsetattr vsim";
+const ABSENT: &str = "debug module|load module|loadex module|unload pfdebug pfselftest trimslots vadd vcard \
+    vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim";
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -66,6 +66,10 @@ bitflags::bitflags! {
         const CACHING_CHOSEN = 1 << 17;
         /// The process that owns its store has not said that it is logged in.
         const UNVOUCHED = 1 << 24;
+        /// It is sent the stream of changes.
+        const REPLICA = 1 << 25;
+        /// It stands for the link to the store's primary.
+        const PRIMARY = 1 << 26;
 
         /// Those under which messages arrive unasked.
         const LISTENING = Self::SUBSCRIBED.bits() | Self::MONITOR.bits();
@@ -79,7 +83,8 @@ bitflags::bitflags! {
             | Self::READS_REPLICA.bits();
         /// Those under which every command goes through admission.
         const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits()
-            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits() | Self::ROUTED.bits();
+            | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits() | Self::ROUTED.bits()
+            | Self::REPLICA.bits();
     }
 }
 
@@ -93,6 +98,8 @@ pub struct Client {
     pub handle: Arc<Handle>,
     /// Once it has sent a command to a store that another process owns.
     pub(crate) remote: Option<Box<crate::share::Remote>>,
+    /// Once it has said that it is a replica.
+    pub(crate) attachment: Option<Box<crate::replication::Attachment>>,
     engine: Arc<Engine>,
 }
 
@@ -105,6 +112,8 @@ pub struct Handle {
     /// The command that it is blocked in.
     pub waiter: Mutex<Option<Arc<Waiter>>>,
     pub profile: Profile,
+    /// Where its last write ends in the stream for replicas. Its blocked command's writer sets it before answering.
+    pub fed_offset: AtomicU64,
     /// Only [`Users`] changes it.
     pub(crate) user: crate::lock::Mutex<Arc<User>>,
     /// Only [`Tracking`] changes it.
@@ -184,6 +193,7 @@ impl Client {
             watch_broken: false.into(),
             waiter: Mutex::default(),
             profile: Profile::default(),
+            fed_offset: 0.into(),
             user: Arc::clone(User::almighty()).into(),
             tracker: None.into(),
             on_claim: std::sync::OnceLock::new(),
@@ -196,6 +206,7 @@ impl Client {
             subscriptions: Subscriptions::default(),
             handle: Arc::new(handle),
             remote: None,
+            attachment: None,
             engine: Arc::clone(engine),
         }
     }
@@ -226,7 +237,10 @@ impl Client {
 
     /// Drops the transaction, watches, subscriptions and wait, and goes back to database 0.
     pub fn reset(&mut self) {
-        self.remote = None;
+        (self.remote, self.attachment) = (None, None);
+        if self.modes.contains(Modes::REPLICA) {
+            self.modes.insert(Modes::CLOSING);
+        }
         self.end_transaction();
         self.engine.channels.unsubscribe_all(&mut self.subscriptions, &self.handle);
         self.modes.remove(Modes::SUBSCRIBED);

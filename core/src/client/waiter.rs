@@ -12,6 +12,7 @@ use crate::Error;
 use crate::commands::Command;
 use crate::engine::Engine;
 use crate::keyspace::{Database, Kind};
+use crate::replication::Awaited;
 use crate::reply::Reply;
 use crate::statistics::Counter;
 use crate::sync::{Condvar, Mutex, MutexGuard};
@@ -27,14 +28,14 @@ pub struct Wait {
     pub timeout: Option<Duration>,
     /// The whole command to run again, if not the one that was sent: `XREAD` fixes its `$` here.
     pub arguments: Option<Vec<Box<[u8]>>>,
-    /// The reply at the timeout, if not a null array.
-    pub at_timeout: Option<Reply>,
+    /// It waits for replicas in place of keys, and answers with their number.
+    pub(crate) for_replicas: Option<Awaited>,
 }
 
 impl Wait {
     pub fn new(keys: &[&[u8]], kind: Kind, timeout: Option<Duration>) -> Self {
         let keys = keys.iter().map(|&key| key.into()).collect();
-        Self { keys, kind, on_any_change: false, timeout, arguments: None, at_timeout: None }
+        Self { keys, kind, on_any_change: false, timeout, arguments: None, for_replicas: None }
     }
 }
 
@@ -100,7 +101,10 @@ impl Waiter {
             settled: Condvar::default(),
         });
         engine.observers.enqueue(&engine.keyspace, &waiter);
-        *client.handle.waiter.lock() = Some(waiter);
+        *client.handle.waiter.lock() = Some(Arc::clone(&waiter));
+        if waiter.wait.for_replicas.is_some() {
+            engine.replication.enlist(engine, &waiter);
+        }
     }
 
     pub fn claim(self: &Arc<Self>) -> Option<Claim> {
@@ -145,9 +149,9 @@ impl Waiter {
             engine.statistics.add_one(Counter::Failed(self.command));
         }
         let mut answer = self.form.like();
-        match (error, &self.wait.at_timeout) {
+        match (error, self.wait.for_replicas) {
             (Some(error), _) => _ = answer.error(error),
-            (None, Some(reply)) => answer.append(reply),
+            (None, Some(awaited)) => awaited.answer(engine, &mut answer),
             (None, None) => _ = answer.null_array(),
         }
         answer
@@ -173,6 +177,10 @@ impl Claim {
             let arguments = arguments.iter().map(AsRef::as_ref).collect::<Vec<_>>();
             super::Tracking::remember(engine, client.id, command, &arguments);
         }
+    }
+
+    pub fn client(&self) -> &Handle {
+        &self.waiter.client
     }
 
     /// Answers as at a timeout, or with `error`.

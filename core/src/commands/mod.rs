@@ -95,6 +95,7 @@ const FAMILIES: &[(Group, &[Command])] = &[
     (Group::Scripting, dump::FUNCTION_COMMANDS),
     (Group::Server, persistence::COMMANDS),
     (Group::Server, acl::COMMANDS),
-    (Group::Generic, replication::COMMANDS),
+    (Group::Server, replication::COMMANDS),
+    (Group::Generic, replication::WAITING_COMMANDS),
     (Group::Cluster, cluster::COMMANDS),
 ];

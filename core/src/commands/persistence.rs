@@ -15,7 +15,9 @@ pub const COMMANDS: &[Command] = &[
 const SAVING: Error = Error::new("ERR Background save already in progress");
 
 fn save(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
-    if cx.engine.persistence.history(Task::Save).running_since.is_some() {
+    if cx.engine.persistence.history(Task::Save).running_since.is_some()
+        || cx.engine.replication.is_transferring()
+    {
         return Err(SAVING);
     }
     persist::save(cx.engine).map_err(|error| Error::from_text(format!("ERR {error}")))?;

@@ -113,6 +113,7 @@ fn publish(cx: &mut Context, mut args: Args, reply: &mut Reply, topic: Topic) ->
     if cx.client.modes & (Modes::ROUTED | Modes::PEER) == Modes::ROUTED {
         cx.changes.relay_at_commit(topic, channel.to_vec(), message.to_vec());
     }
+    cx.changes.forward_message(cx.client.database, args.whole());
     if !cx.is_nested() {
         return reply.integer(cx.changes.publish(topic, channel, message));
     }

@@ -170,6 +170,12 @@ impl Command {
         self.id.into()
     }
 
+    /// A log or a primary's stream is data. It does not get to change settings or reach the network.
+    #[inline]
+    pub fn may_be_replayed(&self) -> bool {
+        !self.is(ADMIN) && self.name != "migrate"
+    }
+
     /// Whether it has any of `flags`.
     #[inline(always)]
     pub fn is(&self, flags: Flags) -> bool {

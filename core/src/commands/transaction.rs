@@ -49,11 +49,16 @@ fn is_watch_broken(cx: &mut Context) -> bool {
     cx.client.handle.watch_broken.load(Relaxed)
 }
 
-/// The disk may have failed since admission. A transaction is then refused whole, and not command by command.
+/// The disk may have failed since admission, or the role changed. A transaction is then refused whole, and not command by command.
 fn late_refusal(cx: &Context) -> Option<Error> {
-    let is_refused = cx.changes.features.contains(Features::UNWRITABLE) && cx.client.queue.flags & WRITE != 0;
-    is_refused
-        .then(|| cx.engine.persistence.refusal().unwrap_or(Error::new("MISCONF The disk has just failed")))
+    let features = cx.changes.features;
+    if !features.intersects(Features::UNWRITABLE | Features::KEEPS_KEYS) || cx.client.queue.flags & WRITE == 0
+    {
+        return None;
+    }
+    let failure =
+        || cx.engine.persistence.refusal().unwrap_or(Error::new("MISCONF The disk has just failed"));
+    features.contains(Features::UNWRITABLE).then(failure).or_else(|| cx.role_refusal())
 }
 
 fn exec(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {

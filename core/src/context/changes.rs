@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use super::blocking::ReadyKeys;
+use super::hidden::Hidden;
 use crate::client::{Claim, Handle, Invalidations, Topic, Wait};
 use crate::clock::Timestamp;
 use crate::effects::Effects;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Key};
-use crate::settings::{Class, ClientClass};
+use crate::replication::Outgoing;
+use crate::settings::{Class, ClientClass, Id};
 use crate::statistics::{Counter, Counters};
 
 /// A thread's buffers for its transactions. All are empty between two of them.
@@ -16,7 +18,10 @@ pub struct Workspace {
     pub counters: Counters,
     /// The transaction's frozen clock, or zero if it has not been read.
     pub now: Timestamp,
+    /// The transaction's effects, for the log and for replicas.
     pub(super) effects: Effects,
+    pub(super) outgoing: Outgoing,
+    pub(super) hidden: Vec<Hidden>,
     /// Whether the door calls [`Self::sync`] before it passes replies on, so that many commits share one sync.
     pub defers_sync: bool,
     /// The position in the log that has to reach the disk before then, or zero.
@@ -41,6 +46,8 @@ impl Workspace {
             counters: engine.statistics.register(),
             now: 0,
             effects: Effects::default(),
+            outgoing: Outgoing::default(),
+            hidden: Vec::new(),
             defers_sync: false,
             unsynced: 0,
             ready: ReadyKeys::default(),
@@ -65,6 +72,8 @@ impl Workspace {
     /// Forgets a transaction that panicked.
     pub fn abandon(&mut self) {
         self.effects.clear();
+        self.outgoing.clear();
+        self.hidden.clear();
         self.ready = ReadyKeys::default();
         self.messages.clear();
         self.relayed.clear();
@@ -82,6 +91,8 @@ impl Workspace {
 pub(super) struct Logging {
     pub changed: bool,
     pub rewritten: bool,
+    /// It is a write that a replica lets through, so it expires its keys itself.
+    pub expires_keys: bool,
 }
 
 /// Who hears of a change to a key. The log always does.
@@ -135,20 +146,38 @@ impl Changes<'_> {
     /// Whether effects are recorded. Ask before building the arguments for `log_as`.
     #[inline(always)]
     pub fn is_logging(&self) -> bool {
-        self.features.contains(Features::JOURNAL)
+        self.features.intersects(Features::LOGGING)
     }
 
     /// Records a command beside the running one.
     #[inline]
     pub fn log_also(&mut self, database: Database, command: &[&[u8]]) {
-        if self.is_logging() {
+        if self.features.contains(Features::JOURNAL) {
             self.workspace.effects.push(database, command);
         }
+        if self.features.contains(Features::FEEDING) {
+            self.workspace.outgoing.push(database, command);
+        }
+    }
+
+    /// Passes a published message on to replicas. A cluster has its own way to its nodes.
+    #[inline]
+    pub fn forward_message(&mut self, database: Database, command: &[&[u8]]) {
+        if self.features.contains(Features::FEEDING)
+            && !self.engine.settings.is_on(const { Id::of("cluster-enabled") })
+        {
+            self.workspace.outgoing.push(database, command);
+        }
+    }
+
+    /// Whether a key that is due is only hidden, and none is evicted.
+    pub fn keeps_keys(&self) -> bool {
+        self.features.intersects(Features::KEEPS_KEYS) && !self.logging.expires_keys
     }
 
     /// Records the time, for the commands that follow and store it without taking it as an argument.
     pub fn log_time(&mut self) {
-        if self.is_logging() {
+        if self.features.contains(Features::JOURNAL) {
             let now = self.now();
             self.workspace.effects.push_time(now);
         }

@@ -1,5 +1,7 @@
 //! The end of a transaction: logging it, releasing its locks, and telling those who wait for it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Context, Workspace};
 use crate::Error;
 use crate::client::Tracking;
@@ -12,7 +14,7 @@ impl Context<'_> {
         if self.changes.has_news {
             return self.commit_with_news();
         }
-        if self.is_logging() && (self.has_effects() || self.is_always_synced()) {
+        if self.is_logging() && (self.has_effects() || self.has_outgoing() || self.is_always_synced()) {
             return self.commit_to_log();
         }
         self.locked.release();
@@ -31,9 +33,11 @@ impl Context<'_> {
     /// posted in the order of the locks, and no thread is woken only to find a lock still held.
     #[inline(never)]
     fn commit_with_news(&mut self) -> bool {
+        self.reveal();
         self.changes.workspace.is_serving = true;
         self.serve_waiters();
         self.changes.workspace.is_serving = false;
+        self.reveal();
         let logged = self.append_effects();
         for (topic, channel, message) in std::mem::take(&mut self.changes.workspace.messages) {
             self.changes.publish(topic, &channel, &message);
@@ -69,9 +73,26 @@ impl Context<'_> {
         workspace.answers.iter().for_each(|claim| claim.track(self.engine));
     }
 
+    /// Puts the effects so far into the stream for replicas.
+    #[inline(always)]
+    pub fn feed_replicas(&mut self) {
+        if self.has_outgoing() {
+            let workspace = &mut *self.changes.workspace;
+            let offset = self.engine.replication.append(&workspace.outgoing, &self.engine.settings);
+            workspace.outgoing.clear();
+            self.client.handle.fed_offset.store(offset, Relaxed);
+            workspace.answers.iter().for_each(|claim| claim.client().fed_offset.store(offset, Relaxed));
+        }
+    }
+
     #[inline(always)]
     fn has_effects(&self) -> bool {
         !self.changes.workspace.effects.as_bytes().is_empty()
+    }
+
+    #[inline(always)]
+    fn has_outgoing(&self) -> bool {
+        !self.changes.workspace.outgoing.is_empty()
     }
 
     #[inline(always)]
@@ -92,6 +113,7 @@ impl Context<'_> {
             let unsynced = &mut self.changes.workspace.unsynced;
             *unsynced = journal.unsynced_for(&self.locked, position).max(*unsynced);
         }
+        self.feed_replicas();
         position.is_some()
     }
 }

@@ -7,6 +7,7 @@
 mod blocking;
 mod changes;
 mod commit;
+mod hidden;
 mod keys;
 mod open_key;
 
@@ -16,7 +17,6 @@ use changes::Logging;
 pub use changes::{Audience, Changes, Workspace};
 pub use open_key::{Fields, OpenKey, Write};
 
-use crate::Result;
 use crate::client::{Client, Modes, Tracking, Waiter};
 use crate::clock::Timestamp;
 use crate::commands::{Args, Command, WRITE};
@@ -26,6 +26,7 @@ use crate::operations::Monitors;
 use crate::reply::Reply;
 use crate::settings::Settings;
 use crate::statistics::Counter;
+use crate::{Error, Result};
 
 /// What the engine needs from whoever brought a command in.
 pub trait Door {
@@ -225,12 +226,34 @@ impl<'a> Context<'a> {
 
     /// A transaction that has begun to write goes on, so that it stays whole.
     #[inline(always)]
-    fn admit_write(&self, arguments: &[&[u8]]) -> Result<()> {
+    fn admit_write(&mut self, arguments: &[&[u8]]) -> Result<()> {
+        if self.changes.features.intersects(Features::KEEPS_KEYS) && !self.changes.replaying {
+            self.admit_local_write()?;
+        }
         match self.engine.persistence.journal.get() {
             Some(journal) if !(self.nested && self.has_nested_write) => {
                 journal.admit(self.changes.features, arguments)
             }
             _ => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn admit_local_write(&mut self) -> Result<()> {
+        self.role_refusal().map_or(Ok(()), Err)?;
+        self.reveal();
+        self.changes.logging.expires_keys = true;
+        Ok(())
+    }
+
+    /// Why a client may not write now. Admission has looked too, but the role may have changed since.
+    pub fn role_refusal(&self) -> Option<Error> {
+        let features = self.changes.features;
+        match features.contains(Features::HELD) {
+            _ if self.changes.replaying => None,
+            _ if self.engine.is_read_only(features) => Some(Error::READ_ONLY),
+            is_held => (is_held && !self.has_nested_write)
+                .then_some(Error::new("TRYAGAIN A failover has just begun")),
         }
     }
 

@@ -41,10 +41,13 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     #[cold]
     fn expire(&mut self) {
         let now = self.changes.now();
-        if self.deadline().is_some_and(|deadline| deadline < now) {
-            return self.discard(Counter::ExpiredKeys, Class::EXPIRED, "expired");
+        if self.deadline().is_none_or(|deadline| deadline >= now) {
+            self.expire_fields();
+        } else if self.changes.keeps_keys() {
+            self.hide();
+        } else {
+            self.discard(Counter::ExpiredKeys, Class::EXPIRED, "expired");
         }
-        self.expire_fields();
     }
 
     /// Removes a key for a reason of the store's own: expiry or eviction.

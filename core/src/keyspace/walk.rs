@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::ops::RangeInclusive;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::segment::{Segment, Slot};
 use super::table::{Directory, Links};
-use super::{Database, Locked, SHARD_BITS, SHARDS, Stored, View, shard_of};
+use super::{Database, Keyspace, Locked, SHARD_BITS, SHARDS, Stored, View, shard_of};
 use crate::clock::Timestamp;
 use crate::types::Hash;
 
@@ -21,6 +22,14 @@ pub struct Totals {
     /// The number of keys with an element that has one.
     pub timed_objects: usize,
     pub bytes: usize,
+}
+
+impl Keyspace {
+    /// Makes a new keyspace put each key where `other` would.
+    pub fn hash_like(&mut self, other: &Self) {
+        assert!(self.shards.iter().all(|shard| shard.bytes.load(Relaxed) == 0));
+        self.hasher = other.hasher.clone();
+    }
 }
 
 impl Locked<'_> {
@@ -214,6 +223,27 @@ impl Locked<'_> {
         assert!(self.keyspace.reclaimer.owns(self.participant));
         self.keyspace.reclaimer.retire_table(self.participant, table, bytes);
         self.retired = true;
+    }
+
+    /// Flushes every database, and gives it the keys of `other`, which hashes alike. It takes constant time.
+    pub fn replace_with(&mut self, other: &mut Keyspace) {
+        assert_eq!(self.keyspace.key(b"").hash, other.key(b"").hash);
+        assert_eq!(self.keyspace.databases(), other.databases());
+        for database in 0..self.keyspace.databases() {
+            self.flush(database);
+        }
+        for shard in 0..SHARDS {
+            self.open(shard);
+            for (own, new) in self.keyspace.roots.iter().zip(&other.roots) {
+                // SAFETY: we hold our lock, nobody else has `other`, and our root is empty, so no table is dropped.
+                unsafe { own[shard].replace(new[shard].replace(None)) };
+            }
+            let new = &mut other.shards[shard];
+            self.keyspace.shards[shard].bytes.store(std::mem::take(new.bytes.get_mut()), Relaxed);
+            let (own, new) = (self.state(shard), new.state.get_mut());
+            own.totals = std::mem::take(&mut new.totals);
+            std::mem::swap(&mut own.slots, &mut new.slots);
+        }
     }
 
     pub fn swap(&mut self, first: Database, second: Database) {

@@ -25,6 +25,7 @@ pub use timings::{Histogram, Stopwatch, Timings};
 
 use crate::commands::Command;
 use crate::lock::Mutex;
+use crate::replication::Transport;
 use crate::settings::{Id, Settings};
 
 /// The server around a store.
@@ -35,6 +36,14 @@ pub trait Host: Send + Sync {
 
     /// Adopts the `changed` ones of the `proposed` settings, or says why it cannot.
     fn reconfigure(&self, current: &Settings, proposed: &Settings, changed: &[Id]) -> Result<(), String>;
+
+    /// Begins TLS with the server `host` on a blocking connection.
+    fn secure(
+        &self,
+        settings: &Settings,
+        host: &str,
+        plain: Box<dyn Transport>,
+    ) -> Result<Box<dyn Transport>, String>;
 
     /// Begins to stop, and returns.
     fn stop(&self, shutdown: Shutdown);

@@ -1,4 +1,4 @@
-//! `CLIENT PAUSE`: holding back writes, or all commands, for a while.
+//! `CLIENT PAUSE` and failovers: holding back writes, or all commands, for a while.
 
 use std::time::{Duration, Instant};
 
@@ -13,36 +13,55 @@ pub enum Scope {
     All,
 }
 
-/// `Features::PAUSED` changes only under this lock. The first to ask after the end clears it.
+const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
+
+/// `Features::PAUSED` and `HELD` change only under this lock. The first to ask after the end clears them.
 #[derive(Default)]
-pub struct Pause(Mutex<Option<(Scope, Instant)>>);
+pub struct Pause(Mutex<Ends>);
+
+#[derive(Default)]
+struct Ends {
+    client: Option<(Scope, Instant)>,
+    /// A failover's hold on writes, which `CLIENT UNPAUSE` does not end.
+    hold: Option<Instant>,
+}
 
 impl Pause {
+    /// Returns the pause that is then in force, and how long it has left.
+    fn change(engine: &Engine, change: impl FnOnce(&mut Ends, Instant)) -> Option<(Scope, Duration)> {
+        let (now, mut ends) = (Instant::now(), engine.operations.pause.0.lock());
+        ends.client.take_if(|&mut (_, end)| end <= now);
+        ends.hold.take_if(|&mut end| end <= now);
+        change(&mut ends, now);
+        let pause = ends.client.max(ends.hold.map(|end| (Scope::Writes, end)));
+        for (feature, is_on) in [(Features::PAUSED, pause.is_some()), (Features::HELD, ends.hold.is_some())] {
+            if engine.features().contains(feature) != is_on {
+                engine.set_feature(feature, is_on);
+            }
+        }
+        pause.map(|(scope, end)| (scope, end - now))
+    }
+
     /// A second pause can only widen and lengthen the first.
     pub fn start(engine: &Engine, scope: Scope, length: Duration) {
-        const A_CENTURY: Duration = Duration::from_hours(100 * 365 * 24);
-        let (now, mut pause) = (Instant::now(), engine.operations.pause.0.lock());
-        let (old_scope, old_end) = pause.filter(|&(_, end)| end > now).unwrap_or((scope, now));
-        *pause = Some((scope.max(old_scope), old_end.max(now + length.min(A_CENTURY))));
-        engine.set_feature(Features::PAUSED, true);
+        Self::change(engine, |ends, now| {
+            let (old_scope, old_end) = ends.client.unwrap_or((scope, now));
+            ends.client = Some((scope.max(old_scope), old_end.max(now + length.min(A_CENTURY))));
+        });
     }
 
     pub fn end(engine: &Engine) {
-        let mut pause = engine.operations.pause.0.lock();
-        *pause = None;
-        engine.set_feature(Features::PAUSED, false);
+        Self::change(engine, |ends, _| ends.client = None);
+    }
+
+    /// Starts a failover's hold on writes, or ends it.
+    pub fn hold(engine: &Engine, length: Option<Duration>) {
+        Self::change(engine, |ends, now| ends.hold = length.map(|length| now + length.min(A_CENTURY)));
     }
 
     /// The pause in force, and how long it has left.
     pub fn current(engine: &Engine) -> Option<(Scope, Duration)> {
-        if !engine.features().contains(Features::PAUSED) {
-            return None;
-        }
-        let (now, mut pause) = (Instant::now(), engine.operations.pause.0.lock());
-        if pause.take_if(|&mut (_, end)| end <= now).is_some() {
-            engine.set_feature(Features::PAUSED, false);
-        }
-        pause.map(|(scope, end)| (scope, end - now))
+        engine.features().contains(Features::PAUSED).then(|| Self::change(engine, |_, _| {})).flatten()
     }
 
     /// How much longer `command` has to wait, if it has to.
@@ -56,6 +75,6 @@ impl Pause {
         if command.is(RUNS_QUEUE) {
             client.queue.for_each(|command, arguments| is_held |= writes(command, arguments));
         }
-        (is_held && !client.modes.contains(Modes::REPLAYING)).then_some(left)
+        (is_held && !client.modes.intersects(Modes::REPLAYING | Modes::REPLICA)).then_some(left)
     }
 }

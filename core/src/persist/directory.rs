@@ -120,18 +120,17 @@ impl Directory {
 
     /// Writes a file under a draft's name, and gives it `name` once it is on the disk.
     pub fn publish(&self, name: &str, write: impl FnOnce(&NamedFile) -> Result<()>) -> Result<NamedFile> {
-        let draft = self.open(&format!("{name}{DRAFT_SUFFIX}"), Access::Write)?;
-        let path = self.path.join(name);
-        let published = draft.file.truncate(0).at(&draft.path).and_then(|()| {
-            write(&draft)?;
-            draft.sync()?;
-            self.disk.rename(&draft.path, &path).at(&path)
-        });
-        if published.is_err() {
-            // If this fails too, the next open removes it.
-            _ = self.disk.remove(&draft.path);
-        }
-        published.and_then(|()| self.sync()).map(|()| NamedFile { file: draft.file, path })
+        self.draft(name, write)?.publish()
+    }
+
+    /// The first half of [`Self::publish`].
+    pub fn draft(&self, name: &str, write: impl FnOnce(&NamedFile) -> Result<()>) -> Result<Draft<'_>> {
+        let named = self.open(&format!("{name}{DRAFT_SUFFIX}"), Access::Write)?;
+        let litter = Litter { disk: &*self.disk, path: Some(named.path.clone()) };
+        named.file.truncate(0).at(&named.path)?;
+        write(&named)?;
+        named.sync()?;
+        Ok(Draft { directory: self, named, path: self.path.join(name), litter })
     }
 
     pub fn remove(&self, name: &str) -> Result<()> {
@@ -179,6 +178,44 @@ impl Directory {
         }
         let holder = lock.text().lines().next().unwrap_or("another process").to_owned();
         Err(StorageError::Locked { path: self.path.clone(), holder })
+    }
+}
+
+/// A file that is on the disk, but not under its name yet. Dropping it removes it.
+pub struct Draft<'a> {
+    directory: &'a Directory,
+    named: NamedFile,
+    path: PathBuf,
+    litter: Litter<'a>,
+}
+
+struct Litter<'a> {
+    disk: &'a dyn Disk,
+    path: Option<PathBuf>,
+}
+
+impl Drop for Litter<'_> {
+    fn drop(&mut self) {
+        // If this fails, the next open removes it.
+        self.path.take().inspect(|path| _ = self.disk.remove(path));
+    }
+}
+
+impl Draft<'_> {
+    pub fn length(&self) -> Result<u64> {
+        self.named.length()
+    }
+
+    /// Gives it its name, which a power loss can undo until the directory is synced.
+    pub fn rename(mut self) -> Result<NamedFile> {
+        self.directory.disk.rename(&self.named.path, &self.path).at(&self.path)?;
+        self.litter.path = None;
+        Ok(NamedFile { file: self.named.file, path: self.path })
+    }
+
+    pub fn publish(self) -> Result<NamedFile> {
+        let (directory, file) = (self.directory, self.rename()?);
+        directory.sync().map(|()| file)
     }
 }
 

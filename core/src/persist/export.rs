@@ -1,10 +1,10 @@
 //! Writes all of a running store's data, as it is at one instant, to a snapshot or to Redis's kind of file.
 
 use std::io;
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use super::directory::NamedFile;
 use super::error::{AtPath, Result};
 use super::rdb::{BATCH, Output, ValueRef, write_record};
 use crate::clock::Timestamp;
@@ -22,12 +22,19 @@ const TURN: Duration = Duration::from_millis(1);
 
 /// A file format that holds RDB's encoding.
 pub trait Sink {
-    fn file(&self) -> &NamedFile;
+    /// What errors name.
+    fn path(&self) -> &Path;
 
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
 
     /// What is written next starts by selecting its database.
-    fn end_batch(&mut self) -> Result<()>;
+    fn end_batch(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A value that shares its memory with the live one.
@@ -99,7 +106,7 @@ impl Keeper for ShardKeeper {
 pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()) -> Result<u16> {
     let participant = engine.keyspace.register();
     let mut locked = engine.keyspace.begin(&participant);
-    let path = sink.file().path.clone();
+    let path = sink.path().to_owned();
     let may_go_on = || match engine.features() {
         _ if engine.persistence.tasks.is_stopping() => {
             Err(io::Error::other("the store is closing")).at(&path)
@@ -201,7 +208,7 @@ impl Writer<'_> {
         self.unsynced += bytes.len();
         if self.unsynced >= BYTES_BETWEEN_SYNCS {
             self.unsynced = 0;
-            self.attempt(|sink| sink.file().sync());
+            self.attempt(|sink| sink.sync());
         }
     }
 

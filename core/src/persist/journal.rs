@@ -1,5 +1,6 @@
 //! An open directory: its lock and its log, and what keeps that log synced and short.
 
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -9,7 +10,7 @@ use super::directory::{Directory, DirectoryLock};
 use super::disk::{Access, Disk};
 use super::error::Result;
 use super::import::RedisFiles;
-use super::log::{FIRST_RECORD, Fault, Log, LogFile};
+use super::log::{FIRST_RECORD, Fault, Log, LogFile, Successor};
 use super::recovery::{self, FIRST_GENERATION};
 use super::tasks::{self, Task};
 use super::{lock, snapshot};
@@ -21,6 +22,8 @@ use crate::settings::{AppendFsync, Id};
 
 /// While a file of this name exists, the directory's logs and snapshots are from an import that did not finish.
 const IMPORTING: &str = "kermes.importing";
+/// What a clean close leaves for the next opening: the generation and size of the log, and a line of text.
+const NOTE: &str = "kermes.replication";
 const TICK: Duration = Duration::from_millis(100);
 /// It leaves half of the promised second for the sync itself.
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
@@ -40,6 +43,8 @@ pub struct Journal {
     /// Under `appendfsync always`, where the last record made under each shard's lock ends, and then the gate's.
     /// Those locks order the accesses.
     last_writes: [AtomicU64; SHARDS + 1],
+    /// From [`Self::leave_note`], if nothing was logged after it.
+    pub note: Option<String>,
 }
 
 impl Journal {
@@ -55,7 +60,8 @@ impl Journal {
             directory.remove(IMPORTING)?;
         }
         let (mut snapshot_bytes, mut earlier_log_bytes) = (0, 0);
-        let (file, end) = if recovery::has_store(&directory)? {
+        let has_store = recovery::has_store(&directory)?;
+        let (file, end) = if has_store {
             let recovered = recovery::read(&directory, engine, &Err)?;
             snapshot_bytes = recovered.snapshot_bytes;
             earlier_log_bytes = recovered.logs.iter().rev().skip(1).map(|(_, ending)| ending.offset).sum();
@@ -71,6 +77,7 @@ impl Journal {
             }
             (LogFile::open(&directory, FIRST_GENERATION, Access::Write)?, FIRST_RECORD)
         };
+        let note = take_note(&directory, file.generation, end - FIRST_RECORD)?.filter(|_| has_store);
         let weak = Arc::downgrade(engine);
         let announce = move |faulty| {
             _ = weak.upgrade().inspect(|engine| engine.set_feature(Features::UNWRITABLE, faulty));
@@ -84,6 +91,7 @@ impl Journal {
             earlier_log_bytes: earlier_log_bytes.into(),
             abandoned_generation: 0.into(),
             last_writes: std::array::from_fn(|_| 0.into()),
+            note,
         });
         journal.log.use_mappings(engine.settings.appendfsync() != AppendFsync::Always);
         engine.set_feature(Features::JOURNAL, true);
@@ -139,6 +147,26 @@ impl Journal {
         } else {
             position
         }
+    }
+
+    /// Where the records so far end.
+    pub fn position(&self) -> u64 {
+        self.log.position()
+    }
+
+    /// Whether the records before `position` are on the disk. It does not wait.
+    pub fn has_synced(&self, position: u64) -> bool {
+        self.log.has_synced(position)
+    }
+
+    /// Leaves `text` for the next opening. No transaction is under way.
+    pub fn leave_note(&self, text: &str) -> Result<()> {
+        if self.refusal().is_some() {
+            return Ok(());
+        }
+        let (generation, size) = self.log.size();
+        let note = format!("{generation} {size} {text}\n");
+        self.directory.publish(NOTE, |file| file.write_at(note.as_bytes(), 0)).map(drop)
     }
 
     /// Refuses a write that the log could not keep, before it changes anything.
@@ -217,19 +245,46 @@ impl Journal {
         let (current, _) = self.log.size();
         let generation =
             if self.abandoned_generation.load(Relaxed) == current { current } else { current + 1 };
-        let file = LogFile::create(&self.directory, generation)?;
-        let (mut next, mut after_loss) = (Some(self.log.prepare_successor(file)), false);
+        let (mut next, mut after_loss) = (Some(self.create_log(generation)?), false);
         let mut switch = || {
             self.earlier_log_bytes.fetch_add(self.log.size().1, Relaxed);
             after_loss = next.take().is_some_and(|next| self.log.switch_to(next));
             self.abandoned_generation.store(if after_loss { generation } else { 0 }, Relaxed);
         };
         let bytes = snapshot::write(engine, &self.directory, generation, &mut switch)?;
+        self.adopt_snapshot(bytes, after_loss);
+        self.directory.remove_before(generation)
+    }
+
+    pub(super) fn create_log(&self, generation: u64) -> Result<Successor> {
+        LogFile::create(&self.directory, generation).map(|file| self.log.prepare_successor(file))
+    }
+
+    pub(super) fn generation(&self) -> u64 {
+        self.log.size().0
+    }
+
+    /// Goes on in a log whose snapshot, of `bytes`, has just been given its name. No transaction is under way.
+    ///
+    /// Returns whether that name is on the disk. If not, the log takes no records, and the old one is not sealed: after
+    /// a power loss the new records would be replayed over the old data.
+    pub(super) fn continue_from(&self, log: Successor, bytes: u64) -> bool {
+        if let Err(error) = self.directory.sync() {
+            self.log.fail(&error);
+            self.log.switch_to(log);
+            self.log.fail(&error);
+            return false;
+        }
+        let after_loss = self.log.switch_to(log);
+        self.adopt_snapshot(bytes, after_loss);
+        true
+    }
+
+    fn adopt_snapshot(&self, bytes: u64, after_loss: bool) {
         self.snapshot_bytes.store(bytes, Relaxed);
         self.earlier_log_bytes.store(0, Relaxed);
         self.abandoned_generation.store(0, Relaxed);
         self.log.forget_earlier_files(after_loss);
-        self.directory.remove_before(generation)
     }
 
     /// Takes no more writes.
@@ -241,6 +296,18 @@ impl Journal {
     pub(super) fn release(&self) -> Result<()> {
         lock(&self.lock).take().map_or(Ok(()), |_held_until_synced| self.log.finish())
     }
+}
+
+/// Removes the note, and gives its text if it was left at this point of the log.
+fn take_note(directory: &Directory, generation: u64, size: u64) -> Result<Option<String>> {
+    if !directory.contains(NOTE)? {
+        return Ok(None);
+    }
+    let note = io::read_to_string(directory.open(NOTE, Access::Read)?.reader(0).take(4096));
+    directory.remove(NOTE)?;
+    Ok(note
+        .ok()
+        .and_then(|note| Some(note.strip_prefix(&format!("{generation} {size} "))?.trim_end().into())))
 }
 
 fn disk_error(reason: &str) -> Error {

@@ -40,6 +40,7 @@ impl<'a> Loader<'a> {
     pub fn load(&mut self, item: Item) -> rdb::Result<()> {
         match item {
             Item::Key(record) => self.insert(record),
+            Item::Property(..) => Ok(()),
             Item::Library(code) => match self.engine.scripts.load_libraries(&[code], Policy::Append, true) {
                 Ok(_) => Ok(()),
                 Err(error) => Err(Invalid::Unsupported(format!("a library of functions fails: {error}"))),
@@ -62,7 +63,7 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    fn check_database(&self, database: Database) -> Result<(), Error> {
+    pub fn check_database(&self, database: Database) -> Result<(), Error> {
         let databases = self.engine.keyspace.databases();
         if database < databases {
             return Ok(());
@@ -91,8 +92,7 @@ impl<'a> Loader<'a> {
 
     pub fn run(&mut self, arguments: &[&[u8]]) -> Result<(), Error> {
         let command = commands::resolve(arguments)?;
-        // A file is data. It does not get to change settings or reach the network.
-        if command.is(commands::ADMIN) || command.name == "migrate" {
+        if !command.may_be_replayed() {
             return Err(Error::from_text(format!("ERR '{}' has no place in a log", command.name)));
         }
         self.reply.clear();

@@ -7,6 +7,7 @@ mod check;
 mod directory;
 mod disk;
 mod error;
+mod exchange;
 mod export;
 mod frame;
 mod import;
@@ -16,6 +17,7 @@ mod log;
 mod progress;
 pub(crate) mod rdb;
 mod recovery;
+mod replacement;
 mod snapshot;
 mod tasks;
 #[cfg(test)]
@@ -26,10 +28,12 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 pub use check::{Report, check, salvage};
 pub(crate) use disk::{Disk, RealDisk};
 pub use error::StorageError;
+pub(crate) use exchange::{Extent, receive, send};
 pub(crate) use journal::Journal;
 pub(crate) use loader::limits;
+pub(crate) use replacement::Replacement;
 pub use tasks::{History, Task, last_save};
-pub(crate) use tasks::{close, load_saved, save, start};
+pub(crate) use tasks::{close, load_saved, save, spawn, start};
 
 /// A store's files, and the work on them.
 #[derive(Default)]
@@ -51,6 +55,16 @@ impl Persistence {
 
     pub fn history(&self, task: Task) -> History {
         self.tasks.history(task)
+    }
+
+    /// Sleeps, and returns false as soon as the store closes.
+    pub(crate) fn rest(&self, time: std::time::Duration) -> bool {
+        self.tasks.rest(time)
+    }
+
+    /// Whether a caller is held up by the task that is running, to save or to close.
+    pub(crate) fn is_awaited(&self) -> bool {
+        self.tasks.is_awaited()
     }
 
     /// The bytes of the last snapshot, and of the logs after it.

@@ -1,9 +1,10 @@
 //! The snapshot file: batches of keys in RDB's encoding, each a record that can be loaded without the others.
 
 use std::io::{self, Read};
+use std::path::Path;
 use std::sync::Mutex;
 
-use super::directory::{Directory, Kind, NamedFile};
+use super::directory::{Directory, Draft, Kind, NamedFile};
 use super::error::{AtPath, Result, StorageError};
 use super::export::{Sink, export};
 use super::frame::{self, FILE_HEADER_LENGTH, FRAME_HEADER_LENGTH, FrameHeader};
@@ -23,15 +24,24 @@ pub fn write(
     generation: u64,
     at_instant: &mut dyn FnMut(),
 ) -> Result<u64> {
-    let file = directory.publish(&Kind::Snapshot.name(generation), |file| {
+    draft(engine, directory, generation, at_instant)?.publish()?.length()
+}
+
+/// The same, up to giving the file its name.
+pub fn draft<'a>(
+    engine: &Engine,
+    directory: &'a Directory,
+    generation: u64,
+    at_instant: &mut dyn FnMut(),
+) -> Result<Draft<'a>> {
+    directory.draft(&Kind::Snapshot.name(generation), |file| {
         let mut writer = Writer { file, length: HEADER_LENGTH as u64 };
         export(engine, &mut writer, at_instant)?;
         file.write_at(
             &[&frame::file_header(Kind::Snapshot, generation)[..], &writer.length.to_le_bytes()].concat(),
             0,
         )
-    })?;
-    file.length()
+    })
 }
 
 struct Writer<'a> {
@@ -40,8 +50,12 @@ struct Writer<'a> {
 }
 
 impl Sink for Writer<'_> {
-    fn file(&self) -> &NamedFile {
-        self.file
+    fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync()
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {

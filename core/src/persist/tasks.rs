@@ -1,7 +1,7 @@
 //! The long work on a store's files, the threads that do it, and stopping them.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
@@ -50,6 +50,8 @@ struct State {
     histories: [History; 2],
     threads: Vec<JoinHandle<()>>,
     stopping: bool,
+    /// How many callers are saving on their own threads, or wait to.
+    savers: usize,
 }
 
 impl Tasks {
@@ -59,6 +61,17 @@ impl Tasks {
 
     pub fn is_stopping(&self) -> bool {
         lock(&self.state).stopping
+    }
+
+    pub fn is_awaited(&self) -> bool {
+        let state = lock(&self.state);
+        state.stopping || state.savers != 0
+    }
+
+    /// Waits until no other task runs. A closed store has no right to its directory.
+    pub fn take_turn(&self) -> io::Result<MutexGuard<'_, ()>> {
+        let turn = lock(&self.turn);
+        if self.is_stopping() { Err(io::Error::other("the store is closed")) } else { Ok(turn) }
     }
 
     /// Sleeps, and returns whether to go on.
@@ -87,6 +100,11 @@ impl Tasks {
             history.successes += 1;
         }
     }
+}
+
+/// Starts a thread that closing the store waits for.
+pub fn spawn(engine: &Engine, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    engine.persistence.tasks.spawn(name, work)
 }
 
 pub(super) fn spawn_with_journal(
@@ -123,7 +141,11 @@ pub fn last_save(engine: &Engine) -> Timestamp {
 
 /// Writes `dump.rdb` on this thread.
 pub fn save(engine: &Engine) -> Result<()> {
-    run(engine, Task::Save)
+    let state = &engine.persistence.tasks.state;
+    lock(state).savers += 1;
+    let outcome = run(engine, Task::Save);
+    lock(state).savers -= 1;
+    outcome
 }
 
 pub(super) fn run(engine: &Engine, task: Task) -> Result<()> {
@@ -131,11 +153,7 @@ pub(super) fn run(engine: &Engine, task: Task) -> Result<()> {
     if journal.is_some_and(Journal::is_inherited) {
         return Err(io::Error::other("the store was opened before a fork")).at(&engine.settings.dir());
     }
-    let _turn = lock(&tasks.turn);
-    // A closed store has no right to its directory.
-    if tasks.is_stopping() {
-        return Err(io::Error::other("the store is closed")).at(&engine.settings.dir());
-    }
+    let _turn = tasks.take_turn().at(&engine.settings.dir())?;
     lock(&tasks.state).histories[task as usize].running_since.get_or_insert_with(Instant::now);
     let changes = engine.statistics.sums().get(Counter::Changes);
     let outcome = match task {

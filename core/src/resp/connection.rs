@@ -13,6 +13,7 @@ use super::output::Output;
 use super::request::Scanner;
 use super::turn::{Halt, Progress, Turn};
 use crate::client::{Client, Modes};
+use crate::replication::Supply;
 use crate::reply::{Encoding, Protocol, Reply};
 use crate::settings::{ClientClass, Id, OutputLimit};
 use crate::statistics::Counter;
@@ -194,7 +195,34 @@ impl Connection {
 
     /// Offers the replies to `write` until it fails, and keeps the rest. `WouldBlock` means that there is no room now.
     #[inline]
-    pub fn send(&mut self, turn: &mut Turn, write: impl FnMut(&[u8]) -> io::Result<usize>) {
+    pub fn send(&mut self, turn: &mut Turn, mut write: impl FnMut(&[u8]) -> io::Result<usize>) {
+        self.send_replies(turn, &mut write);
+        if turn.client.attachment.is_some() {
+            self.send_stream(turn, &mut write);
+        }
+    }
+
+    /// Sends a replica as much as its socket takes, or a fair share of the thread's time.
+    #[cold]
+    fn send_stream(&mut self, turn: &mut Turn, write: &mut dyn FnMut(&[u8]) -> io::Result<usize>) {
+        const PIECES: usize = 16;
+        for _ in 0..PIECES {
+            let is_open = !self.has_output() && !self.is_deaf && self.halt != Halt::Closing;
+            let Some(attachment) = turn.client.attachment.as_mut().filter(|_| is_open) else { return };
+            let supply = attachment.fill(turn.scratch.reply.buffer());
+            turn.worker.count(Counter::OutputBytes, turn.scratch.reply.len() as u64);
+            self.send_replies(turn, &mut *write);
+            match supply {
+                Supply::More => {}
+                Supply::Drained => return,
+                Supply::Ended => return self.stop_running(),
+            }
+        }
+        turn.client.handle.mailbox.ring();
+    }
+
+    #[inline]
+    fn send_replies(&mut self, turn: &mut Turn, write: impl FnMut(&[u8]) -> io::Result<usize>) {
         let was_waiting = self.output.len();
         if !self.is_deaf
             && let Err(error) = self.output.send(turn.scratch.reply.buffer(), write)
@@ -289,20 +317,26 @@ impl Connection {
     #[inline]
     pub fn deadline(&self, client: &Client) -> Option<Instant> {
         let blocked_until = if self.halt == Halt::Blocked { client.blocked_until() } else { None };
-        blocked_until.into_iter().chain(self.congested_until).min()
+        let may_send = |_: &&_| !self.has_output() && self.halt != Halt::Closing;
+        let rests_until = client.attachment.as_ref().filter(may_send).and_then(|it| it.deadline());
+        blocked_until.into_iter().chain(self.congested_until).chain(rests_until).min()
     }
 
     /// Whether it has been silent for longer than the `timeout` setting allows. Waiting clients are never.
     pub fn has_timed_out(&self, client: &Client, now: Instant) -> bool {
         let timeout =
             Duration::from_secs(client.engine().settings.number(const { Id::of("timeout") }) as u64);
-        let is_waiting =
-            matches!(self.halt, Halt::Blocked | Halt::Stalled) || client.modes.intersects(Modes::LISTENING);
+        let is_waiting = matches!(self.halt, Halt::Blocked | Halt::Stalled)
+            || client.modes.intersects(Modes::LISTENING | Modes::REPLICA);
         !timeout.is_zero() && !is_waiting && now - self.last_active > timeout
     }
 }
 
 fn output_limit(client: &Client) -> OutputLimit {
+    // What a replica has not been sent waits in the feed, which applies its limit.
+    if client.modes.contains(Modes::REPLICA) {
+        return OutputLimit::default();
+    }
     let class =
         if client.modes.intersects(Modes::LISTENING) { ClientClass::Subscriber } else { ClientClass::Normal };
     client.engine().settings.output_limit(class)

@@ -8,4 +8,5 @@ mod turn;
 
 pub use connection::{Connection, Status};
 pub use pipe::Pipe;
+pub(crate) use request::{Limits, Request, Scanner, take_whole};
 pub use turn::{Scratch, Turn};

@@ -7,7 +7,7 @@ use super::{Host, Kind, SlowScript};
 use crate::access::{self, Scene};
 use crate::client::Modes;
 use crate::cluster::routing::Reach;
-use crate::commands::{self, Args, Command, DENY_OOM, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, WRITE};
+use crate::commands::{self, Args, Command, DENY_OOM, MAY_REPLICATE, NO_SCRIPT, READ_ONLY, STALE, WRITE};
 use crate::context::Context;
 use crate::engine::Features;
 use crate::keyspace::Database;
@@ -56,6 +56,14 @@ impl<'r, 'cx> Run<'r, 'cx> {
         }
         if declares_no_writes == Some(false) && cx.changes.features.contains(Features::LACKS_REPLICAS) {
             return Err(Error::NO_REPLICAS);
+        }
+        if declares_no_writes == Some(false) {
+            cx.role_refusal().map_or(Ok(()), Err)?;
+        }
+        if cx.changes.features.contains(Features::STALE)
+            && !flags.is_some_and(|flags| flags.contains(Flags::ALLOW_STALE))
+        {
+            return Err(Error::PRIMARY_DOWN);
         }
         // A script with a shebang is refused now or never. One without is refused at its first write.
         let lacks_room = cx.changes.features.contains(Features::OUT_OF_MEMORY);
@@ -121,6 +129,9 @@ impl<'r, 'cx> Run<'r, 'cx> {
         if command.is(NO_SCRIPT) {
             return Err(Error::new("ERR This Redis command is not allowed from script"));
         }
+        if self.cx.changes.features.contains(Features::STALE) && !command.is(STALE) {
+            return Err(Error::new("ERR Can not execute the command on a stale replica"));
+        }
         if let Err(denial) = access::check(self.cx.engine, &self.cx.client.handle, command, arguments) {
             let sent = commands::resolve(self.command)?;
             return Err(denial.report(self.cx.engine, &self.cx.client.handle, Scene::Script, sent));
@@ -135,6 +146,7 @@ impl<'r, 'cx> Run<'r, 'cx> {
             if self.cx.changes.features.contains(Features::LACKS_REPLICAS) {
                 return Err(Error::NO_REPLICAS);
             }
+            self.cx.role_refusal().map_or(Ok(()), Err)?;
             if self.lacks_room && command.is(DENY_OOM) {
                 return Err(Error::OUT_OF_MEMORY);
             }

@@ -8,7 +8,7 @@ use crate::access::{self, Scene};
 use crate::client::{Client, Modes, Tracking};
 use crate::cluster::routing::{self, Route};
 use crate::commands::{
-    ALLOW_BUSY, Command, MAY_REPLICATE, NO_AUTH, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE,
+    ALLOW_BUSY, Command, MAY_REPLICATE, NO_AUTH, NO_MULTI, NOT_QUEUED, READ_ONLY, RUNS_QUEUE, STALE,
     WHILE_SUBSCRIBED, WRITE,
 };
 use crate::context::Door;
@@ -74,8 +74,13 @@ pub fn admit(
     if features.contains(Features::UNWRITABLE) && writes {
         worker.engine.persistence.refusal().map_or(Ok(()), Err)?;
     }
-    if features.contains(Features::LACKS_REPLICAS) && writes && !client.modes.contains(Modes::REPLAYING) {
+    let is_replaying = client.modes.contains(Modes::REPLAYING);
+    if features.contains(Features::LACKS_REPLICAS) && writes && !is_replaying {
         return Err(Error::NO_REPLICAS);
+    }
+    // Until a failover has ended, writes wait: it may yet be given up.
+    if writes && worker.engine.is_read_only(features) && !features.contains(Features::HELD) && !is_replaying {
+        return Err(Error::READ_ONLY);
     }
     if client.modes.contains(Modes::SUBSCRIBED) && !reply.is_resp3() && !command.is(WHILE_SUBSCRIBED) {
         return Err(Error::from_text(format!(
@@ -83,10 +88,15 @@ pub fn admit(
             command.name
         )));
     }
-    if features.contains(Features::BUSY) && !command.is(ALLOW_BUSY) {
+    if features.contains(Features::STALE) && !command.is(STALE) && !is_replaying {
+        return Err(Error::PRIMARY_DOWN);
+    }
+    if features.contains(Features::BUSY) && !command.is(ALLOW_BUSY) && !is_replaying {
         return Err(worker.engine.scripts.slow.busy_error());
     }
-    if client.modes.contains(Modes::MONITOR) && command.is(READ_ONLY | WRITE | MAY_REPLICATE) {
+    if client.modes.intersects(Modes::MONITOR | Modes::REPLICA)
+        && command.is(READ_ONLY | WRITE | MAY_REPLICATE)
+    {
         return Err(Error::new("ERR Replica can't interact with the keyspace"));
     }
     if let Some(left) = Pause::holds_back(client, command, arguments) {
@@ -103,7 +113,7 @@ pub fn admit(
         return Ok(Verdict::Answered(Outcome::Done));
     }
     if features.contains(Features::ATTACHED)
-        && !client.modes.contains(Modes::REPLAYING)
+        && !is_replaying
         && let Some(outcome) = share::forward(worker, client, command, arguments, reply, door)?
     {
         return Ok(Verdict::Answered(outcome));

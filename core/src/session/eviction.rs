@@ -157,9 +157,11 @@ impl Worker {
             };
             self.transact(client, Plan::shard(engine.keyspace.key(&victim.name).shard()), |cx| {
                 let mut key = cx.open_in(victim.database, &victim.name);
-                if key.view().is_some_and(|view| {
-                    view.stamp() == victim.stamp && (view.deadline().is_some() || !is_volatile(policy))
-                }) {
+                if !key.changes.keeps_keys()
+                    && key.view().is_some_and(|view| {
+                        view.stamp() == victim.stamp && (view.deadline().is_some() || !is_volatile(policy))
+                    })
+                {
                     key.discard(Counter::EvictedKeys, Class::EVICTED, "evicted");
                 }
             });

@@ -1,6 +1,7 @@
 //! Settings whose values have a grammar of their own.
 
 use super::kind::{Value, parse_size, within};
+use crate::replication::Address;
 use crate::text::{FloatText, parse_float, parse_integer};
 
 /// Take a snapshot once `seconds` have passed and `changes` have been made.
@@ -40,6 +41,16 @@ pub(super) fn save_points(text: &[u8]) -> Option<Vec<SavePoint>> {
 pub(super) fn save(text: &[u8], _current: &[u8]) -> Result<Value, String> {
     save_points(text).ok_or("Invalid save parameters")?;
     Ok(Value::of_text(words(text).join(&b' ')))
+}
+
+/// `replicaof`: a host and a port, or nothing.
+pub(super) fn primary(text: &[u8], _current: &[u8]) -> Result<Value, String> {
+    let address = match words(text)[..] {
+        [] => None,
+        [host, port] => Address::parse(host, port)?,
+        _ => return Err("argument must be a host and a port, with a space between them".into()),
+    };
+    Ok(Value::of_text(address.map(|Address { host, port }| format!("{host} {port}")).unwrap_or_default()))
 }
 
 pub(super) const DEFAULT_OUTPUT_LIMITS: [[u64; 3]; 3] =

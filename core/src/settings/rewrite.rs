@@ -69,6 +69,10 @@ impl Settings {
             // Otherwise these points would be added to those of an included file.
             out.extend(b"save \"\"\n");
         }
+        if id == const { Id::of("replicaof") } && text.is_empty() {
+            // An included file may name a primary.
+            return out.extend(b"replicaof no one\n");
+        }
         let words = if setting.is_list && !text.is_empty() { lists::words(&text) } else { vec![&text[..]] };
         write_line(setting.name, &words, out);
     }

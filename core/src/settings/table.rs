@@ -14,7 +14,6 @@ const OUTPUT_LIMITS: &str = "normal 0 0 0 slave 268435456 67108864 60 pubsub 335
 const FACILITIES: &[&str] =
     &["user", "local0", "local1", "local2", "local3", "local4", "local5", "local6", "local7"];
 
-const NO_REPLICATION: &str = "Kermes has no replication";
 const UNSUPPORTED: &str = "Kermes supports only the default value";
 
 #[rustfmt::skip]
@@ -125,37 +124,30 @@ pub(super) const TABLE: &[Setting] = &[
     switch("latency-tracking", true),
     parsed("latency-tracking-info-percentiles", "50 99 99.9", lists::percentiles).list(),
 
-    // Replication. After the first three, these matter only to a replica or to a primary that has one.
-    text("replicaof", "").alias("slaveof").list().fixed().refused(NO_REPLICATION),
+    // Replication.
+    parsed("replicaof", "", lists::primary).alias("slaveof").list().fixed(),
     integer("min-replicas-to-write", 0, 0, INT).alias("min-slaves-to-write"),
     integer("min-replicas-max-lag", 10, 0, INT).alias("min-slaves-max-lag"),
     text("masterauth", "").secret(),
     text("masteruser", "").secret(),
-    choice("propagation-error-behavior", 0, &["ignore", "panic", "panic-on-replicas"]),
     size("repl-backlog-size", MB, 1, LONG),
     integer("repl-backlog-ttl", 3600, 0, LONG),
     switch("repl-disable-tcp-nodelay", false),
-    choice("repl-diskless-load", 0, &["disabled", "on-empty-db", "swapdb", "flushdb"]),
-    switch("repl-diskless-sync", true),
-    integer("repl-diskless-sync-delay", 5, 0, INT),
+    integer("repl-diskless-sync-delay", 0, 0, INT),
     integer("repl-diskless-sync-max-replicas", 0, 0, INT),
     integer("repl-ping-replica-period", 10, 1, INT).alias("repl-ping-slave-period"),
     integer("repl-timeout", 60, 1, INT),
     text("replica-announce-ip", "").alias("slave-announce-ip"),
     integer("replica-announce-port", 0, 0, 65_535).alias("slave-announce-port"),
     switch("replica-announced", true),
-    size("replica-full-sync-buffer-limit", 0, 0, LONG),
-    switch("replica-ignore-disk-write-errors", false),
-    switch("replica-ignore-maxmemory", true).alias("slave-ignore-maxmemory"),
-    switch("replica-lazy-flush", false).alias("slave-lazy-flush"),
+    switch("replica-ignore-maxmemory", true).alias("slave-ignore-maxmemory").refused("a replica leaves eviction to its primary"),
     integer("replica-priority", 100, 0, INT).alias("slave-priority"),
     switch("replica-read-only", true).alias("slave-read-only"),
     switch("replica-serve-stale-data", true).alias("slave-serve-stale-data"),
-    switch("rdb-del-sync-files", false),
     switch("tls-replication", false),
     text("tls-client-cert-file", ""),
     text("tls-client-key-file", ""),
-    text("tls-client-key-file-pass", "").secret(),
+    text("tls-client-key-file-pass", "").secret().refused("Kermes cannot read an encrypted key"),
 
     // Cluster. The settings after the first matter only in cluster mode.
     switch("cluster-enabled", false).fixed(),
@@ -237,6 +229,13 @@ pub(super) const TABLE: &[Setting] = &[
     switch("rdb-save-incremental-fsync", true),
     switch("rdbchecksum", true).fixed(),
     switch("rdbcompression", true),
+    choice("propagation-error-behavior", 0, &["ignore", "panic", "panic-on-replicas"]),
+    switch("rdb-del-sync-files", false),
+    choice("repl-diskless-load", 0, &["disabled", "on-empty-db", "swapdb", "flushdb"]),
+    switch("repl-diskless-sync", true),
+    size("replica-full-sync-buffer-limit", 0, 0, LONG),
+    switch("replica-ignore-disk-write-errors", false),
+    switch("replica-lazy-flush", false).alias("slave-lazy-flush"),
     choice("sanitize-dump-payload", 0, &["no", "yes", "clients"]),
     text("server-cpulist", "").alias("server_cpulist").fixed(),
     switch("set-proc-title", true).fixed(),

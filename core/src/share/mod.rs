@@ -98,12 +98,12 @@ impl Default for Sharing {
 }
 
 impl Sharing {
-    fn has_ended(&self) -> bool {
+    pub(crate) fn has_ended(&self) -> bool {
         self.ended.get().is_some()
     }
 
     /// For a change that takes no shard's lock, but that the replies which others have kept depend on.
-    fn void_during(&self, change: impl FnOnce()) {
+    pub(crate) fn void_during(&self, change: impl FnOnce()) {
         let _turn = self.turn.lock();
         match self.versions.get() {
             Some(versions) => versions.void_during(change),
@@ -169,6 +169,7 @@ pub(crate) fn close(engine: &Engine) -> Result<(), StorageError> {
     office.lookout.take().inspect(|socket| socket.hang_up());
     sharing.guests.dismiss();
     *sharing.legacy.lock() = None;
+    crate::replication::close(engine);
     let closed = persist::close(engine);
     office.crown = None;
     sharing.meeting().inspect(|meeting| meeting.leave());

@@ -16,7 +16,7 @@ use crate::engine::{Engine, Features};
 use crate::fork::Socket;
 use crate::persist::{Disk, Journal, RealDisk, StorageError};
 use crate::settings::{Id, Settings};
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Store, replication};
 
 pub const TIMED_OUT: Error =
     Error::new("OWNERTIMEOUT The store's owner does not answer; the command was not applied");
@@ -30,6 +30,16 @@ pub enum Claim {
     OwnOrAttach,
     /// It also keeps its own settings.
     Own,
+}
+
+impl Claim {
+    /// A server connects to its primary only once it can say where it listens.
+    fn settle(self, store: Store) -> Store {
+        if self == Self::OwnOrAttach {
+            replication::connect(store.engine());
+        }
+        store
+    }
 }
 
 fn failed(path: &Path, source: io::Error) -> StorageError {
@@ -51,7 +61,7 @@ pub fn open(path: &Path, wanted: Settings, claim: Claim) -> Result<Store, Storag
         // A full disk must not keep readers out, and the directory's own lock still keeps a second owner out.
         Err(error) => {
             tracing::warn!("{} cannot be shared with other processes: {error}", path.display());
-            return Store::open_on(Arc::new(RealDisk), path, wanted);
+            return Store::open_on(Arc::new(RealDisk), path, wanted).map(|store| claim.settle(store));
         }
     };
     match meeting.find_owner(PATIENCE).map_err(|error| failed(path, error))? {
@@ -82,7 +92,7 @@ pub fn open(path: &Path, wanted: Settings, claim: Claim) -> Result<Store, Storag
             let (engine, sharing) = (store.engine(), &store.engine().sharing);
             _ = sharing.place.set(Place::Directory(meeting));
             let ruled = rule(engine, &mut sharing.office.lock(), crown, offset, inherits);
-            ruled.map(|()| store)
+            ruled.map(|()| claim.settle(store))
         }
     }
 }
@@ -152,6 +162,7 @@ fn rule(
     *sharing.legacy.lock() = Some(Legacy::inherit(&meeting.path, engine));
     sharing.bequeath_settings(engine);
     (office.crown, office.listener) = (Some(crown), listener);
+    replication::open(engine);
     engine.statistics.reset();
     // One change, so that no session sees an owned store that is still loading.
     engine.set_feature(Features::ATTACHED | Features::LOADING, false);
@@ -193,6 +204,7 @@ fn take_over(engine: &Arc<Engine>, meeting: &Meeting, crown: Crown) {
                 .ended
                 .set(Error::from_text(format!("DISCONNECTED Cannot take the store over: {error}")));
         }
+        replication::connect(engine);
     }
 }
 

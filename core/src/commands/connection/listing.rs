@@ -58,6 +58,8 @@ fn flags(client: &Handle, activity: &Activity) -> String {
     let is_redirect_broken = client.tracker.lock().as_ref().is_some_and(|it| it.is_redirect_broken);
     let flags = [
         ('O', is(Modes::MONITOR)),
+        ('S', is(Modes::REPLICA)),
+        ('M', is(Modes::PRIMARY)),
         ('P', is(Modes::SUBSCRIBED)),
         ('x', is(Modes::MULTI)),
         ('b', client.is_blocked() || activity.is_stalled),
@@ -82,7 +84,7 @@ fn refresh(cx: &Context, args: &Args, reply: &Reply) {
     (activity.last_active, activity.last_command) = (Instant::now(), Some(args.command()));
 }
 
-/// `None` stands for `master`, which no client is.
+/// `None` stands for `master`, which has no limits.
 fn parse_class(name: &[u8]) -> Result<Option<ClientClass>> {
     match &*Keyword::new(name) {
         b"normal" => Ok(Some(ClientClass::Normal)),
@@ -94,8 +96,12 @@ fn parse_class(name: &[u8]) -> Result<Option<ClientClass>> {
 }
 
 fn class_of(client: &Handle) -> Option<ClientClass> {
-    let is_subscribed = client.profile.activity().modes.contains(Modes::SUBSCRIBED);
-    Some(if is_subscribed { ClientClass::Subscriber } else { ClientClass::Normal })
+    match client.profile.activity().modes {
+        modes if modes.contains(Modes::PRIMARY) => None,
+        modes if modes.contains(Modes::REPLICA) => Some(ClientClass::Replica),
+        modes if modes.contains(Modes::SUBSCRIBED) => Some(ClientClass::Subscriber),
+        _ => Some(ClientClass::Normal),
+    }
 }
 
 pub fn info(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {

@@ -91,6 +91,8 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     }
     speak(cx, protocol, reply);
 
+    let role =
+        if cx.changes.features.contains(crate::engine::Features::REPLICA) { "replica" } else { "master" };
     reply.map(7)?;
     ["server", "redis", "version", crate::REDIS_VERSION, "proto"]
         .iter()
@@ -98,7 +100,7 @@ fn hello(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     reply.integer(if reply.is_resp3() { 3 } else { 2 })?;
     reply.bulk("id")?;
     reply.integer(cx.client.handle.id)?;
-    ["mode", cx.engine.mode(), "role", "master", "modules"].iter().try_for_each(|word| reply.bulk(word))?;
+    ["mode", cx.engine.mode(), "role", role, "modules"].iter().try_for_each(|word| reply.bulk(word))?;
     reply.array(0)
 }
 

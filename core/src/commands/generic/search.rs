@@ -43,9 +43,11 @@ pub fn scan(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 }
 
 pub fn randomkey(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
+    const MOST_HIDDEN: usize = 100;
     let database = cx.client.database;
     while let Some(name) = cx.locked.random_key(database) {
-        if cx.open_in(database, &name).exists() {
+        // A replica may hold nothing but keys that are due. It then names one, as Redis does.
+        if cx.hidden_keys() >= MOST_HIDDEN || cx.open_in(database, &name).exists() {
             return reply.bulk(name);
         }
     }

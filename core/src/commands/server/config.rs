@@ -79,7 +79,10 @@ fn adopt(engine: &Engine, proposed: &Settings, changed: &[Id]) -> Result<(), Str
     {
         return Err("a store that was opened in memory only cannot start a log".into());
     }
-    engine.operations.host.get().map_or(Ok(()), |host| host.reconfigure(&engine.settings, proposed, changed))
+    match engine.operations.host.get() {
+        Some(host) => host.reconfigure(&engine.settings, proposed, changed),
+        None => crate::replication::check_embedded(proposed),
+    }
 }
 
 fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
@@ -95,6 +98,7 @@ fn rewrite(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 fn reset_statistics(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     cx.engine.statistics.reset();
+    cx.engine.replication.reset_statistics();
     cx.engine.users.log.lock().reset_totals();
     cx.engine.keyspace.disposer().reset_count();
     cx.engine.operations.timings.reset();

@@ -98,7 +98,9 @@ fn server(cx: &mut Context, report: &mut Report) {
 
 fn clients(cx: &mut Context, report: &mut Report) {
     let mut clients = cx.engine.clients.all();
-    clients.retain(|client| !client.mailbox.is_closed());
+    clients.retain(|client| {
+        !client.mailbox.is_closed() && !client.profile.activity().modes.contains(Modes::REPLICA)
+    });
     let activities: Vec<_> = clients.iter().map(|client| client.profile.activity().clone()).collect();
     let count = |test: fn(&crate::client::Activity) -> bool| {
         activities.iter().filter(|activity| test(activity)).count()
@@ -162,6 +164,7 @@ fn memory(cx: &mut Context, report: &mut Report) {
         report.field(name, gauge.get());
     }
     let (pending, freed) = cx.engine.keyspace.disposer().counts();
+    report.field("mem_total_replication_buffers", cx.engine.replication.backlog_bytes());
     report.field("lazyfree_pending_objects", pending);
     report.field("lazyfreed_objects", freed);
     report.field("mem_fragmentation_ratio", format_args!("{:.2}", resident as f64 / used.max(1) as f64));
@@ -230,6 +233,9 @@ fn statistics(cx: &mut Context, report: &mut Report) {
     ] {
         report.field(name, sums.get(counter));
     }
+    for (name, count) in cx.engine.replication.resyncs() {
+        report.field(name, count);
+    }
     report.field("pubsub_channels", cx.engine.channels.count_names(Topic::Channel));
     report.field("pubsub_patterns", cx.engine.channels.count_names(Topic::Pattern));
     report.field("pubsubshard_channels", cx.engine.channels.count_names(Topic::ShardChannel));
@@ -243,13 +249,7 @@ fn statistics(cx: &mut Context, report: &mut Report) {
 }
 
 fn replication(cx: &mut Context, report: &mut Report) {
-    report.field("role", "master");
-    report.field("connected_slaves", 0);
-    if cx.engine.features().contains(crate::engine::Features::LACKS_REPLICAS) {
-        report.field("min_slaves_good_slaves", 0);
-    }
-    report.field("master_replid", cx.engine.operations.run_id());
-    report.field("master_repl_offset", 0);
+    cx.engine.replication.describe(cx.engine, &mut |name, value| report.field(name, value));
 }
 
 fn processor(_: &mut Context, report: &mut Report) {

@@ -15,7 +15,6 @@ use crate::operations::{Monitors, Shutdown};
 pub const COMMANDS: &[Command] = &[
     command("info", -1, LOADING | STALE | DANGEROUS | GATE, Keys::NONE, info::info),
     command("time", 1, LOADING | STALE | FAST, Keys::NONE, time),
-    command("role", 1, NO_SCRIPT | LOADING | STALE | FAST | DANGEROUS, Keys::NONE, role),
     command("monitor", 1, OPERATOR, Keys::NONE, monitor),
     command("shutdown", -1, OPERATOR | NO_MULTI | ALLOW_BUSY, Keys::NONE, shutdown),
     command("lolwut", -1, READ_ONLY | FAST, Keys::NONE, lolwut),
@@ -33,13 +32,6 @@ fn time(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     reply.array(2)?;
     reply.bulk_integer(time.as_secs())?;
     reply.bulk_integer(time.subsec_micros())
-}
-
-fn role(_: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
-    reply.array(3)?;
-    reply.bulk("master")?;
-    reply.integer(0)?;
-    reply.array(0)
 }
 
 fn monitor(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {

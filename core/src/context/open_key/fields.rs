@@ -57,6 +57,9 @@ impl OpenKey<'_, '_> {
         if hash.len() <= Hash::EXPIRY_STEP || hash.count_due(due) < hash.len() {
             return self.remove_fields(|hash, due, visit| _ = hash.remove_due(due, Hash::EXPIRY_STEP, visit));
         }
+        if self.changes.keeps_keys() {
+            return self.hide();
+        }
         let (count, database) = (hash.len() as u64, self.place.database());
         if self.changes.features.contains(Features::NOTIFY) {
             let hash = self.view().and_then(View::object).and_then(Hash::of).cloned().unwrap_or_default();
@@ -72,13 +75,20 @@ impl OpenKey<'_, '_> {
     /// `remove` gets the latest deadline that has passed, and a visitor for the name of each field that it removes.
     fn remove_fields(&mut self, remove: impl FnOnce(&mut Hash, i64, &mut dyn FnMut(&[u8]))) {
         let (due, database, name) = (self.changes.now() as i64 - 1, self.place.database(), self.name());
+        let is_hiding = self.changes.keeps_keys();
+        if is_hiding {
+            self.keep_original();
+        }
         let Some(hash) = self.place.object_mut().and_then(Hash::of_mut) else { return };
         let (before, mut fields) = (hash.heap_bytes(), Vec::<Box<[u8]>>::new());
         remove(hash, due, &mut |field| fields.push(field.into()));
         let (growth, is_spent) = (hash.heap_bytes() as isize - before as isize, hash.is_empty());
         let next = Collection::next_deadline(hash);
         self.place.object_changed(growth, true, next);
-        if fields.is_empty() {
+        if is_hiding && is_spent {
+            self.place.remove();
+        }
+        if is_hiding || fields.is_empty() {
             return;
         }
         let command: Vec<_> = [b"HDEL", name].into_iter().chain(fields.iter().map(AsRef::as_ref)).collect();

@@ -252,6 +252,11 @@ impl Log {
         }
     }
 
+    /// Takes no more records until there is a new snapshot.
+    pub fn fail(&self, error: &StorageError) {
+        self.lose(&mut lock(&self.tail), error);
+    }
+
     fn lose(&self, tail: &mut Tail, error: &StorageError) {
         tail.retire_windows();
         tail.shut = true;

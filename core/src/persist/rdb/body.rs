@@ -9,6 +9,8 @@ pub enum Item<'a> {
     Key(Record<'a>),
     /// The source of a library of functions.
     Library(&'a [u8]),
+    /// A name and its value, which say something of the file.
+    Property(&'a [u8], &'a [u8]),
 }
 
 pub struct Record<'a> {
@@ -36,7 +38,10 @@ pub fn read_body(
             }
             opcode::DATABASE_SIZE => (0..2).try_for_each(|_| input.length().map(drop))?,
             opcode::FUNCTION => take(Item::Library(input.string()?))?,
-            opcode::PROPERTY => (0..2).try_for_each(|_| input.string().map(drop))?,
+            opcode::PROPERTY => {
+                input.string_into(&mut key)?;
+                take(Item::Property(&key, input.string()?))?;
+            }
             opcode::SLOT_SIZE => (0..3).try_for_each(|_| input.length().map(drop))?,
             opcode::IDLE_TIME => _ = input.length()?,
             opcode::FREQUENCY => _ = input.byte()?,

@@ -1,9 +1,11 @@
 //! Whole RDB files: a header with the version, a body, and a checksum.
 
 use std::io::Read;
+use std::path::Path;
 
 use super::{
-    CHECKSUM, Input, Invalid, Item, Limits, OLDEST_WRITTEN_VERSION, is_known_version, opcode, require,
+    CHECKSUM, Checksum, Input, Invalid, Item, Limits, OLDEST_WRITTEN_VERSION, is_known_version, opcode,
+    require,
 };
 use crate::persist::directory::NamedFile;
 use crate::persist::error::Result;
@@ -32,30 +34,37 @@ pub fn read_file(
 ) -> Result<u64> {
     let mut reader = Reporting::new(file, 0)?;
     let mut input = Input::new(&mut reader, file.length()?).with_checksum();
-    let mut read = || {
-        let version =
-            version_in(&input.array::<HEADER_LENGTH>()?).ok_or(Invalid::Malformed("it is no RDB file"))?;
-        if !is_known_version(version) {
-            return Err(Invalid::Unsupported(format!(
-                "RDB version {version} is newer than Redis 8.8 and Valkey 9"
-            )));
-        }
-        super::read_body(&mut input, version, limits, take)?;
-        if version < FIRST_VERSION_WITH_CHECKSUM {
-            return Ok(());
-        }
-        let (computed, stored) = (input.checksum(), u64::from_le_bytes(input.array()?));
-        // Redis writes zero when `rdbchecksum` is off.
-        require(stored == 0 || Some(stored) == computed, "the file fails its checksum")
-    };
-    read().map(|()| input.offset()).map_err(|invalid| invalid.at(&file.path, input.offset()))
+    let outcome = read_whole(&mut input, limits, take);
+    outcome.map(|()| input.offset()).map_err(|invalid| invalid.at(&file.path, input.offset()))
+}
+
+/// Reads from the header to the checksum, which `input` has to be computing.
+pub fn read_whole(
+    input: &mut Input,
+    limits: &Limits,
+    take: &mut dyn FnMut(Item) -> super::Result<()>,
+) -> super::Result<()> {
+    let version =
+        version_in(&input.array::<HEADER_LENGTH>()?).ok_or(Invalid::Malformed("it is no RDB file"))?;
+    if !is_known_version(version) {
+        return Err(Invalid::Unsupported(format!(
+            "RDB version {version} is newer than Redis 8.8 and Valkey 9"
+        )));
+    }
+    super::read_body(input, version, limits, take)?;
+    if version < FIRST_VERSION_WITH_CHECKSUM {
+        return Ok(());
+    }
+    let (computed, stored) = (input.checksum(), u64::from_le_bytes(input.array()?));
+    // Redis writes zero when `rdbchecksum` is off.
+    require(stored == 0 || Some(stored) == computed, "the file fails its checksum")
 }
 
 /// Writes a file whose version is known only at the end.
 pub struct FileWriter<'a> {
     file: &'a NamedFile,
     length: u64,
-    digest: crc::Digest<'static, u64, crc::Table<16>>,
+    digest: Checksum,
 }
 
 impl<'a> FileWriter<'a> {
@@ -81,18 +90,18 @@ impl<'a> FileWriter<'a> {
 }
 
 impl Sink for FileWriter<'_> {
-    fn file(&self) -> &NamedFile {
-        self.file
+    fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync()
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.write_at(bytes, self.length)?;
         self.digest.update(bytes);
         self.length += bytes.len() as u64;
-        Ok(())
-    }
-
-    fn end_batch(&mut self) -> Result<()> {
         Ok(())
     }
 }

@@ -1,10 +1,10 @@
-//! RDB's numbers and strings, read from a stream of known length.
+//! RDB's numbers and strings, read from a file or a connection.
 //!
-//! Nothing is allocated for a length until the input is known to be long enough to justify it.
+//! Nothing is allocated for a length that is only announced.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 
-use super::{CHECKSUM, Invalid, Result};
+use super::{CHECKSUM, Checksum, Invalid, Result};
 
 const CHUNK: u64 = 1 << 16;
 /// Three bytes of LZF stand for at most 264.
@@ -19,7 +19,7 @@ pub struct Input<'a> {
     /// The offset of `buffer` in the input.
     passed: u64,
     /// Covers the bytes before `buffer`.
-    digest: Option<crc::Digest<'static, u64, crc::Table<16>>>,
+    digest: Option<Checksum>,
     /// The latest string, if it was stored compressed or as an integer.
     expanded: Vec<u8>,
 }
@@ -54,7 +54,12 @@ impl<'a> Input<'a> {
     }
 
     pub fn is_finished(&self) -> bool {
-        self.unread == 0 && self.start == self.buffer.len()
+        self.unread == 0 && self.is_drained()
+    }
+
+    /// Whether all that was read from the source has been consumed.
+    pub fn is_drained(&self) -> bool {
+        self.start == self.buffer.len()
     }
 
     #[inline]
@@ -78,10 +83,20 @@ impl<'a> Input<'a> {
         }
         self.buffer.drain(..self.start);
         self.passed += std::mem::take(&mut self.start) as u64;
-        let (kept, wanted) = (self.buffer.len(), missing.max(CHUNK).min(self.unread));
-        self.buffer.resize(kept + wanted as usize, 0);
-        self.unread -= wanted;
-        self.source.read_exact(&mut self.buffer[kept..]).map_err(Invalid::Io)
+        // A connection may have no more to give than is missing.
+        while (self.buffer.len() as u64) < count {
+            let kept = self.buffer.len();
+            self.buffer.resize(kept + CHUNK.min(self.unread) as usize, 0);
+            let outcome = self.source.read(&mut self.buffer[kept..]);
+            self.buffer.truncate(kept + *outcome.as_ref().unwrap_or(&0));
+            match outcome {
+                Ok(0) => return Err(Invalid::Io(ErrorKind::UnexpectedEof.into())),
+                Ok(read) => self.unread -= read as u64,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(Invalid::Io(error)),
+            }
+        }
+        Ok(())
     }
 
     #[inline]

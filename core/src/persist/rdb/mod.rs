@@ -19,7 +19,7 @@ use std::io;
 use std::path::Path;
 
 pub use body::{Item, Record, read_body};
-pub use file::{FileWriter, read_file, starts_like_a_file};
+pub use file::{FileWriter, read_file, read_whole, starts_like_a_file};
 pub use input::Input;
 pub use output::{BATCH, Output};
 pub use read_value::Limits;
@@ -28,6 +28,12 @@ pub use write_value::{ValueRef, write_record};
 use super::StorageError;
 
 static CHECKSUM: crc::Crc<u64, crc::Table<16>> = crc::Crc::<u64, crc::Table<16>>::new(&crc::CRC_64_REDIS);
+
+pub type Checksum = crc::Digest<'static, u64, crc::Table<16>>;
+
+pub fn checksum() -> Checksum {
+    CHECKSUM.digest()
+}
 
 /// Redis 5's.
 const OLDEST_WRITTEN_VERSION: u16 = 9;
