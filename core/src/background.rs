@@ -1,4 +1,4 @@
-//! A store's own thread: it expires keys that nobody asks for, frees garbage and winds the coarse clock.
+//! A store's own thread: it expires keys that nobody asks for, frees garbage, compacts and winds the coarse clock.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::client::Client;
+use crate::compaction::Compactor;
 use crate::context::Context;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Disposal, Plan, SHARDS};
@@ -67,6 +68,7 @@ pub fn catch_up(engine: &Arc<Engine>) {
 struct Chores {
     worker: Worker,
     client: Client,
+    compactor: Compactor,
     /// Where the sweep goes on.
     shard: usize,
     /// Each shard's sequence at the last visit, and the earliest deadline that it had then.
@@ -78,6 +80,7 @@ impl Chores {
         Self {
             worker: Worker::new(engine),
             client: Client::internal(engine),
+            compactor: Compactor::default(),
             shard: 0,
             visited: [(0, u64::MAX); SHARDS],
         }
@@ -97,6 +100,9 @@ impl Chores {
             // A lowered limit is reached without waiting for writes.
             let has_time = || started.is_some_and(|started| started.elapsed() < LONGEST_SWEEP);
             while self.worker.make_room(&mut self.client) == Room::Soon && has_time() {}
+            if started.is_some() {
+                self.compactor.take_turn(&mut self.worker, &mut self.client);
+            }
         }
         if engine.keyspace.has_garbage() {
             self.worker.collect();

@@ -16,6 +16,7 @@ pub mod clock;
 pub mod cluster;
 #[doc(hidden)]
 pub mod commands;
+mod compaction;
 #[doc(hidden)]
 pub mod context;
 #[doc(hidden)]

@@ -34,6 +34,8 @@ pub enum Counter {
 
 const GENERAL_COUNTERS: usize = 14;
 const COUNTERS_PER_COMMAND: usize = 3;
+/// A fixed number, so that counting checks no length.
+const COUNTERS: usize = GENERAL_COUNTERS + commands::COUNT * COUNTERS_PER_COMMAND;
 
 impl Counter {
     #[inline(always)]
@@ -62,13 +64,9 @@ impl Counter {
     }
 }
 
-fn counter_count() -> usize {
-    GENERAL_COUNTERS + commands::all().len() * COUNTERS_PER_COMMAND
-}
-
 /// One thread's counters. Only that thread writes them, so adding needs no locked instruction.
 pub struct Counters {
-    values: Arc<[AtomicU64]>,
+    values: Arc<[AtomicU64; COUNTERS]>,
     statistics: Arc<Statistics>,
 }
 
@@ -122,7 +120,7 @@ impl Sums {
         commands::all().iter().map(|command| self.get(Counter::Calls(command))).sum()
     }
 
-    fn add(&mut self, values: &[AtomicU64]) {
+    fn add(&mut self, values: &[AtomicU64; COUNTERS]) {
         self.0.resize(values.len(), 0);
         self.0.iter_mut().zip(values).for_each(|(sum, value)| *sum = sum.wrapping_add(value.load(Relaxed)));
     }
@@ -133,7 +131,7 @@ pub struct Statistics(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    live: Vec<Arc<[AtomicU64]>>,
+    live: Vec<Arc<[AtomicU64; COUNTERS]>>,
     /// What finished threads counted, less everything before the last reset.
     base: Sums,
     errors: BTreeMap<Vec<u8>, u64>,
@@ -141,7 +139,7 @@ struct State {
 
 impl Statistics {
     pub fn register(self: &Arc<Self>) -> Counters {
-        let values: Arc<[_]> = (0..counter_count()).map(|_| AtomicU64::new(0)).collect();
+        let values = Arc::new([const { AtomicU64::new(0) }; COUNTERS]);
         self.0.lock().live.push(Arc::clone(&values));
         Counters { values, statistics: Arc::clone(self) }
     }
@@ -149,7 +147,7 @@ impl Statistics {
     /// Counts something rare, on a thread that may have no counters.
     pub fn add_one(&self, counter: Counter) {
         let base = &mut self.0.lock().base.0;
-        base.resize(counter_count(), 0);
+        base.resize(COUNTERS, 0);
         base[counter.index()] = base[counter.index()].wrapping_add(1);
     }
 
@@ -172,7 +170,7 @@ impl Statistics {
         let mut live = Sums::default();
         state.live.iter().for_each(|values| live.add(values));
         let changes = state.base.get(Counter::Changes);
-        live.0.resize(counter_count(), 0);
+        live.0.resize(COUNTERS, 0);
         state.base.0 = live.0.iter().map(|sum| sum.wrapping_neg()).collect();
         state.base.0[Counter::Changes.index()] = changes;
     }

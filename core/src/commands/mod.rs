@@ -16,7 +16,7 @@ pub use connection::listing::describe as describe_client;
 pub use keys::*;
 pub use row::*;
 pub use server::info::info_text;
-pub use table::{all, find, resolve};
+pub use table::{COUNT, all, find, resolve};
 
 /// What a family needs: `use crate::commands::prelude::*`.
 pub(crate) mod prelude {

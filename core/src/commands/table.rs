@@ -7,6 +7,16 @@ use crate::{Error, Result};
 
 const SLOTS: usize = 2048;
 
+/// The number of rows.
+pub const COUNT: usize = {
+    let (mut count, mut family) = (0, 0);
+    while family < FAMILIES.len() {
+        count += FAMILIES[family].1.len();
+        family += 1;
+    }
+    count
+};
+
 /// A name's length and its two ends, in one letter case. It tells apart all names of up to 16 letters.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Sketch {

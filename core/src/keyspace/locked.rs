@@ -269,7 +269,7 @@ impl Locked<'_> {
             unsafe { shard.lock.unlock() }
         }
         (self.held, self.open) = (0, 0);
-        if self.gate | self.retired | (self.visited != 0) {
+        if self.gate || self.retired || self.visited != 0 {
             self.release_rest();
         }
     }

@@ -77,7 +77,7 @@ impl Key<'_> {
 }
 
 #[inline(always)]
-fn shard_of(hash: u64) -> usize {
+pub fn shard_of(hash: u64) -> usize {
     (hash >> (64 - SHARD_BITS)) as usize
 }
 
@@ -198,6 +198,11 @@ impl Keyspace {
 
     pub fn disposer(&self) -> &reclaim::Disposer {
         &self.reclaimer.disposer
+    }
+
+    /// The bytes of all the entries and directories that have ever been retired.
+    pub fn freed_bytes(&self) -> usize {
+        self.reclaimer.retired_bytes.load(Relaxed)
     }
 
     pub fn has_garbage(&self) -> bool {

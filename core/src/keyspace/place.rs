@@ -80,6 +80,11 @@ impl<'a> View<'a> {
         self.0.stamp().load(Relaxed)
     }
 
+    /// The address and the size of the entry itself.
+    pub fn allocation(self) -> (usize, usize) {
+        (self.0.as_ptr().addr().get(), self.0.footprint())
+    }
+
     /// The memory of the entry and its value.
     #[inline]
     pub fn bytes(self) -> usize {
@@ -386,10 +391,27 @@ impl<'p> Place<'p, '_> {
         if entry.try_set_deadline(deadline) {
             return self.deadline_changed(old, deadline);
         }
+        self.rebuild(entry, deadline, |object| object);
+    }
+
+    /// Moves the entry to new memory, and with it a collection of up to `largest` bytes. Nothing else changes.
+    pub fn relocate(&mut self, largest: usize) {
+        let Some(entry) = self.slot.map(Slot::entry) else { return };
+        self.open();
+        let renew = |object: Object| if object.heap_bytes() <= largest { object.clone() } else { object };
+        self.rebuild(entry, entry.deadline(), renew);
+    }
+
+    fn rebuild(
+        &mut self,
+        entry: Entry<'p>,
+        deadline: Option<Timestamp>,
+        renew: impl FnOnce(Object) -> Object,
+    ) {
         // The old entry stays readable until `link` retires the garbage.
         let (text, stamp) = (entry.text(), entry.stamp().load(Relaxed));
         let content = match (self.retire(entry), entry.integer()) {
-            (Some(object), _) => Content::Object(object),
+            (Some(object), _) => Content::Object(renew(object)),
             (None, Some(integer)) => Content::Integer(integer),
             (None, None) => Content::Bytes(text.as_deref().unwrap_or_default()),
         };

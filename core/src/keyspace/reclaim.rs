@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 
 use crossbeam_epoch::{Collector, Guard, LocalHandle};
+use crossbeam_utils::CachePadded;
 
 use super::entry::Unlinked;
 use super::object::Object;
@@ -64,6 +65,8 @@ pub struct Reclaimer {
     waiting: Arc<AtomicUsize>,
     batch_bytes: AtomicUsize,
     registered: AtomicUsize,
+    /// Writers add to it, so it is apart from what readers need.
+    pub(super) retired_bytes: CachePadded<AtomicUsize>,
     pub(super) disposer: Disposer,
 }
 
@@ -167,6 +170,7 @@ impl Reclaimer {
             waiting: Arc::default(),
             batch_bytes: BATCH_BYTES.into(),
             registered: 0.into(),
+            retired_bytes: CachePadded::default(),
             disposer: Disposer { sender: disposer, pending: Arc::default(), freed: Arc::default() },
         }
     }
@@ -203,6 +207,7 @@ impl Reclaimer {
     }
 
     pub fn retire(&self, participant: &Participant, batch: &mut Batch) {
+        self.retired_bytes.fetch_add(batch.bytes, Relaxed);
         let waiting = self.count(batch.bytes);
         let room = Vec::with_capacity(batch.entries.len());
         let garbage =

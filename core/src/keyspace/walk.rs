@@ -117,6 +117,18 @@ impl Locked<'_> {
         }
     }
 
+    /// Visits the keys in the segment of `hash`, whose shard is held. Returns where the next segment begins.
+    pub fn visit_segment(
+        &self,
+        database: Database,
+        hash: u64,
+        mut visit: impl FnMut(View<'_>),
+    ) -> Option<u64> {
+        let segment = self.table(database, shard_of(hash)).map(|table| table.segment(hash));
+        segment.inspect(|segment| segment.visit_all(false, |slot| visit(self.view_of(slot))));
+        (hash | u64::MAX >> segment.map_or(SHARD_BITS, |segment| segment.prefix_bits)).checked_add(1)
+    }
+
     /// The keys of a held shard, from a random one on and within its segment. With `only_volatile`, those with deadlines.
     pub fn sample(
         &self,

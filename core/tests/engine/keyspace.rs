@@ -1,6 +1,10 @@
 use std::collections::{HashMap, HashSet};
 
 use fastrand::Rng;
+use kermes::client::Client;
+use kermes::context::Context;
+use kermes::keyspace::Plan;
+use kermes::session::Worker;
 use kermes::{Session, Store, Value};
 
 use crate::{elements, eventually, run, text};
@@ -115,4 +119,36 @@ fn swapdb_exchanges_keys_and_counts() {
     assert_eq!(run(&mut session, "DBSIZE"), 0.into());
     run(&mut session, "SWAPDB 15 0");
     assert_eq!(run(&mut session, "MGET a b"), ["1", "2"].into());
+}
+
+#[test]
+fn what_survives_a_mass_deletion_is_moved_unchanged() {
+    let store = Store::new();
+    let (mut session, padding) = (store.session(), "x".repeat(900));
+    let name = |number| format!("{padding}{number}");
+    for number in 0..16_000 {
+        let commands = ["SET # v", "INCR #", "HSETEX # EX 999 FIELDS 1 f v", "RPUSH # a b", "SETEX # 999 v"];
+        run(&mut session, &commands[number % 5].replace('#', &name(number)));
+    }
+    let kept = || (0..16_000).step_by(8).map(name);
+    let describe = |session: &mut Session| -> Vec<_> {
+        kept().map(|name| ["DUMP", "PEXPIRETIME"].map(|command| session.call(&[command, &name]))).collect()
+    };
+    let (mut worker, mut client) = (Worker::new(store.engine()), Client::internal(store.engine()));
+    let mut addresses = || loop {
+        let look =
+            |cx: &mut Context| kept().map(|name| cx.view(name.as_bytes()).unwrap().allocation().0).collect();
+        if let Some::<HashSet<_>>(addresses) = worker.transact(&mut client, Plan::GATE, look) {
+            break addresses;
+        }
+    };
+    let (before, places) = (describe(&mut session), addresses());
+    for number in (0..16_000).filter(|number| number % 8 != 0) {
+        session.del(name(number)).unwrap();
+    }
+    run(&mut session, &format!("WATCH {}", name(0)));
+    eventually(|| addresses().difference(&places).count() > places.len() / 4);
+    assert_eq!(describe(&mut session), before);
+    run(&mut session, "MULTI");
+    assert_eq!(run(&mut session, "EXEC"), Value::Array(Vec::new()));
 }
