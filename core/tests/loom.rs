@@ -127,6 +127,16 @@ fn mget_sees_all_of_an_mset_or_none() {
 }
 
 #[test]
+fn dbsize_sees_all_of_a_rename_or_none() {
+    model(|world, session| {
+        session.set(&world.a, "0").unwrap();
+        let writer = world.spawn(|session, a, b| session.call(&["RENAME", a, b]).unwrap());
+        assert_eq!(session.call(&["DBSIZE"]).unwrap(), Value::Integer(1));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
 fn a_second_get_sees_the_mset_that_the_first_saw() {
     model(|world, session| {
         session.mset(&[(&world.a, "0"), (&world.b, "0")]).unwrap();

@@ -1,12 +1,14 @@
 //! Commands on whole databases.
 
+use super::LockFree;
 use super::prelude::*;
 use crate::keyspace::Database;
 
 pub const COMMANDS: &[Command] = &[
     command("dbsize", 1, READ_ONLY | FAST | GATE, Keys::NONE, |cx, _, reply| {
         reply.integer(cx.locked.totals(cx.client.database).keys)
-    }),
+    })
+    .lock_free(LockFree::Count),
     command("flushdb", -1, WRITE | DANGEROUS | GATE, Keys::NONE, |cx, args, reply| {
         flush(cx, args, reply, [cx.client.database])
     }),

@@ -75,6 +75,8 @@ pub enum LockFree {
     View(StringView),
     /// An array of the keys' strings.
     Strings,
+    /// The number of keys.
+    Count,
 }
 
 #[derive(Clone, Copy)]

@@ -92,13 +92,15 @@ fn members(mut shards: u64) -> impl Iterator<Item = usize> {
 }
 
 /// What every command touches comes first, in one cache line.
-#[repr(C)]
+#[repr(C, align(64))]
 struct Shard {
     sequence: AtomicU64,
     lock: RawLock,
     entrance: Entrance,
     /// The bytes of all its databases. Only the holder of the lock writes it.
     bytes: plain::AtomicUsize,
+    /// A copy of the first database's number of keys, for counting without a lock.
+    first_keys: AtomicU64,
     state: UnsafeCell<ShardState>,
 }
 
@@ -118,7 +120,7 @@ struct ShardState {
 }
 
 pub struct Keyspace {
-    shards: [CachePadded<Shard>; SHARDS],
+    shards: [Shard; SHARDS],
     /// The table of each database and shard. They are apart from the shards, whose lines writers dirty.
     roots: Box<[[Root; SHARDS]]>,
     /// Only its holder may wait for a shard's lock while it has another.
@@ -137,10 +139,11 @@ impl Keyspace {
             lock: RawLock::new(),
             entrance: Entrance::default(),
             bytes: 0.into(),
+            first_keys: 0.into(),
             state: UnsafeCell::default(),
         };
         Self {
-            shards: std::array::from_fn(|index| CachePadded::new(shard(index))),
+            shards: std::array::from_fn(shard),
             roots: (0..databases).map(|_| std::array::from_fn(|_| Root::new())).collect(),
             gate: CachePadded::new(RawLock::new()),
             seats: Seats::new(),

@@ -152,6 +152,16 @@ impl<'a> Locked<'a> {
         totals.keys = totals.keys.wrapping_add_signed(keys);
         totals.deadlines = totals.deadlines.wrapping_add_signed(deadlines);
         totals.bytes = totals.bytes.wrapping_add_signed(bytes);
+        if keys != 0 && database == 0 {
+            self.show_first_keys(shard);
+        }
+    }
+
+    /// It follows any change to the first database's number of keys. The shard is open.
+    #[inline(always)]
+    pub(super) fn show_first_keys(&mut self, shard: usize) {
+        let keys = self.state(shard).totals.first().map_or(0, |totals| totals.keys);
+        self.keyspace.shards[shard].first_keys.store(keys as u64, Relaxed);
     }
 
     #[inline(always)]

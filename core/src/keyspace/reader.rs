@@ -3,7 +3,7 @@
 
 use super::reclaim::{Participant, Pinned};
 use super::segment::Segment;
-use super::{Database, Key, Keyspace, Scratch, members, shard_of};
+use super::{Database, Key, Keyspace, SHARDS, Scratch, members, shard_of};
 use crate::clock::Timestamp;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::sync::atomic::fence;
@@ -37,6 +37,30 @@ impl Keyspace {
         assert!(self.reclaimer.owns(participant));
         Reader { keyspace: self, _pinned: participant.pin() }
     }
+
+    /// The first database's number of keys at one moment, unless a writer gets in the way.
+    pub fn count_first_keys(&self) -> Option<u64> {
+        let (mut keys, mut sum) = (0, 0_u64);
+        for shard in 0..SHARDS {
+            sum = sum.wrapping_add(self.begin_read(shard));
+            keys += self.shards[shard].first_keys.load(Relaxed);
+        }
+        self.are_unchanged(0..SHARDS, sum).then_some(keys)
+    }
+
+    /// An odd sequence is rounded down, so that it counts as changed from the start.
+    #[inline(always)]
+    fn begin_read(&self, shard: usize) -> u64 {
+        // Acquire pairs with the release that ends a transaction.
+        self.shards[shard].sequence.load(Acquire) & !1
+    }
+
+    /// The fence pairs with the one that follows making a sequence odd: if we saw a change, we see that too.
+    #[inline(always)]
+    fn are_unchanged(&self, shards: impl Iterator<Item = usize>, sum: u64) -> bool {
+        fence(Acquire);
+        shards.map(|shard| self.shards[shard].sequence.load(Relaxed)).fold(0, u64::wrapping_add) == sum
+    }
 }
 
 impl super::Locked<'_> {
@@ -52,21 +76,6 @@ impl Reader<'_> {
     pub(super) fn segment(&self, database: Database, hash: u64) -> Option<&Segment> {
         // SAFETY: `self` is pinned, and the result borrows it.
         Some(unsafe { self.keyspace.roots[database][shard_of(hash)].directory() }?.segment(hash))
-    }
-
-    /// An odd sequence is rounded down, so that it counts as changed from the start.
-    #[inline(always)]
-    fn begin(&self, shard: usize) -> u64 {
-        // Acquire pairs with the release that ends a transaction.
-        self.keyspace.shards[shard].sequence.load(Acquire) & !1
-    }
-
-    /// The fence pairs with the one that follows making a sequence odd: if we saw a change, we see that too.
-    #[inline(always)]
-    fn are_unchanged(&self, shards: impl Iterator<Item = usize>, sum: u64) -> bool {
-        fence(Acquire);
-        shards.map(|shard| self.keyspace.shards[shard].sequence.load(Relaxed)).fold(0, u64::wrapping_add)
-            == sum
     }
 
     #[inline(always)]
@@ -90,9 +99,9 @@ impl Reader<'_> {
     ) -> R {
         let (mut scratch, mut failures) = (Scratch::default(), 0);
         answer(loop {
-            let sequence = self.begin(key.shard());
+            let sequence = self.keyspace.begin_read(key.shard());
             let seen = self.look(database, key, &mut scratch);
-            if self.are_unchanged([key.shard()].into_iter(), sequence) {
+            if self.keyspace.are_unchanged([key.shard()].into_iter(), sequence) {
                 break seen;
             }
             std::hint::cold_path();
@@ -115,13 +124,13 @@ impl Reader<'_> {
     ) -> Seen<'s> {
         if sequences.shards & 1 << key.shard() == 0 {
             sequences.shards |= 1 << key.shard();
-            sequences.sum = sequences.sum.wrapping_add(self.begin(key.shard()));
+            sequences.sum = sequences.sum.wrapping_add(self.keyspace.begin_read(key.shard()));
         }
         self.look(database, key, scratch)
     }
 
     /// Whether all the keys were read as they stood at one moment.
     pub fn confirm(&self, sequences: &Sequences) -> bool {
-        self.are_unchanged(members(sequences.shards), sequences.sum)
+        self.keyspace.are_unchanged(members(sequences.shards), sequences.sum)
     }
 }

@@ -255,6 +255,7 @@ impl Locked<'_> {
             let (own, new) = (self.state(shard), new.state.get_mut());
             own.totals = std::mem::take(&mut new.totals);
             std::mem::swap(&mut own.slots, &mut new.slots);
+            self.show_first_keys(shard);
         }
     }
 
@@ -267,6 +268,7 @@ impl Locked<'_> {
             unsafe { one.replace(other.replace(one.replace(None))) };
             self.totals_mut(first.max(second), shard);
             self.state(shard).totals.swap(first, second);
+            self.show_first_keys(shard);
             if let Some(capture) = &mut self.state(shard).capture {
                 capture.swap(first, second);
             }

@@ -224,7 +224,7 @@ impl Turn<'_> {
             self.client,
             command,
             arguments,
-            key,
+            |_| key,
             &mut self.scratch.reply,
             self.door,
         );
@@ -279,7 +279,9 @@ impl Turn<'_> {
         let (arguments, unread) = (request.arguments(), input.len() - length);
         let halt = match commands::resolve(&arguments) {
             Ok(command) => {
-                let call = Call { command, key: None, start: 0, end: arguments.len(), unread };
+                let key =
+                    command.key_spec.only(&arguments).map(|name| self.worker.engine().keyspace.key(name));
+                let call = Call { command, key, start: 0, end: arguments.len(), unread };
                 return self.run_batch(input, &[call], &arguments, progress);
             }
             Err(_) if arguments.is_empty() => None,

@@ -1,9 +1,7 @@
-//! The commands that read strings without a lock.
+//! The commands that take no lock: those that read strings, and `DBSIZE`.
 //!
 //! They give up, having done nothing, at anything unusual: an expired key, a value that is an object, or a shard that
 //! keeps changing. The command's handler then runs under the lock.
-
-use smallvec::SmallVec;
 
 use super::Worker;
 use crate::client::Client;
@@ -127,7 +125,8 @@ impl Worker {
             LockFree::Strings => {
                 self.read_strings(command, client.database, &arguments[1..], reply).is_some()
             }
-            LockFree::Never => false,
+            LockFree::Count if client.database == 0 => self.count_keys(command, reply).is_some(),
+            LockFree::Count | LockFree::Never => false,
         };
         if !answered {
             reply.truncate(start);
@@ -153,6 +152,13 @@ impl Worker {
     }
 
     #[inline(never)]
+    fn count_keys(&self, command: &'static Command, reply: &mut Reply) -> Option<()> {
+        let keys = self.engine.keyspace.count_first_keys()?;
+        self.count(Counter::Calls(command), 1);
+        reply.integer(keys).ok()
+    }
+
+    #[inline(never)]
     fn read_strings(
         &mut self,
         command: &'static Command,
@@ -164,12 +170,15 @@ impl Worker {
         let Self { engine, participant, workspace, .. } = self;
         let reader = engine.keyspace.reader(participant);
         let (mut sequences, mut scratch, mut hits) = (Sequences::default(), Scratch::default(), 0);
-        let mut earliest = Timestamp::MAX;
+        let (mut earliest, mut keys) = (Timestamp::MAX, [None; AT_ONCE]);
         reply.array(names.len()).ok()?;
         for names in names.chunks(AT_ONCE) {
-            let keys: SmallVec<[_; AT_ONCE]> = names.iter().map(|name| engine.keyspace.key(name)).collect();
-            reader.prefetch(database, keys.iter().copied());
-            for &key in &keys {
+            let mut lookahead = reader.lookahead(database);
+            for (key, name) in keys.iter_mut().zip(names) {
+                *key = Some(engine.keyspace.key(name)).inspect(|&key| lookahead.add(key));
+            }
+            drop(lookahead);
+            for &key in keys[..names.len()].iter().flatten() {
                 let value = match reader.read_among(&mut sequences, database, key, &mut scratch) {
                     Seen::String(bytes, deadline) => {
                         earliest = earliest.min(deadline.unwrap_or(earliest));

@@ -30,12 +30,11 @@ pub enum Outcome {
 }
 
 /// A command on its way to being run.
-#[derive(Clone, Copy)]
-struct Request<'a> {
+struct Request<'a, K> {
     command: &'static Command,
     arguments: &'a [&'a [u8]],
-    /// Its only key, if that has been hashed.
-    key: Option<Key<'a>>,
+    /// Gives its only key, if it has just one.
+    key: K,
     /// See [`Verdict::RunLocked`].
     needs_locks: bool,
 }
@@ -104,17 +103,17 @@ impl Worker {
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
-        self.start_hashed(client, command, arguments, None, reply, door)
+        self.start_hashed(client, command, arguments, only_key(command, arguments), reply, door)
     }
 
-    /// [`Self::start`], for a caller that may have hashed the command's only key.
+    /// [`Self::start`], for a caller that has a way to get the command's only key, hashed.
     #[inline(always)]
     pub(crate) fn start_hashed<'a>(
         &mut self,
         client: &mut Client,
         command: &'static Command,
-        arguments: &[&'a [u8]],
-        key: Option<Key<'a>>,
+        arguments: &'a [&'a [u8]],
+        key: impl FnOnce(&Engine) -> Option<Key<'a>>,
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
@@ -174,14 +173,19 @@ impl Worker {
             Ok(Verdict::Answered(outcome)) => return outcome,
             Err(error) => return self.refuse(client, Some(command), &error, reply),
         };
-        self.run(client, Request { command, arguments, key: None, needs_locks }, reply, door)
+        self.run(
+            client,
+            Request { command, arguments, key: only_key(command, arguments), needs_locks },
+            reply,
+            door,
+        )
     }
 
     #[inline(always)]
-    fn run(
+    fn run<'a>(
         &mut self,
         client: &mut Client,
-        request: Request,
+        request: Request<'a, impl FnOnce(&Engine) -> Option<Key<'a>>>,
         reply: &mut Reply,
         door: &mut dyn Door,
     ) -> Outcome {
@@ -194,10 +198,7 @@ impl Worker {
         }
 
         let engine = &*self.engine;
-        let key = key.or_else(
-            #[inline(always)]
-            || Some(engine.keyspace.key(command.key_spec.only(arguments)?)),
-        );
+        let key = key(engine);
         let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
         cx.first_key = key;
         // Nearly always there is one key, its shard is free, and no waiter needs the gate.
@@ -300,6 +301,12 @@ impl Worker {
     pub fn collect(&self) {
         self.participant.collect();
     }
+}
+
+#[inline(always)]
+fn only_key<'a>(command: &Command, arguments: &[&'a [u8]]) -> impl FnOnce(&Engine) -> Option<Key<'a>> {
+    #[inline(always)]
+    move |engine| Some(engine.keyspace.key(command.key_spec.only(arguments)?))
 }
 
 /// Takes all the locks that a command needs, in place of any that are held.

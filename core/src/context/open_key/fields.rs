@@ -27,7 +27,7 @@ impl<'a> Context<'a> {
     }
 
     /// A missing key is opened as a new hash, which stays only if it is `changed`.
-    #[inline]
+    #[inline(always)]
     pub fn write_hash<'k>(&'k mut self, name: &'k [u8], fields: &[&[u8]]) -> Result<Write<'k, 'a, Hash>> {
         self.open(name).for_fields(Fields::Named(fields)).into_write_or_create()
     }

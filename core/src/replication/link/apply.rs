@@ -221,7 +221,14 @@ impl<'a> Applier<'a> {
             return Ok(true);
         }
         self.reply.clear();
-        match self.worker.start_hashed(&mut self.client, command, arguments, key, &mut self.reply, &mut ()) {
+        match self.worker.start_hashed(
+            &mut self.client,
+            command,
+            arguments,
+            |_| key,
+            &mut self.reply,
+            &mut (),
+        ) {
             Outcome::Done if !self.reply.as_bytes().starts_with(b"-") && !command.is(RUNS_QUEUE) => Ok(true),
             Outcome::Done => self.reply.reader().try_fold(true, |_, item| match item {
                 Item::Error(text) => Err(failure(command, text)),
