@@ -42,17 +42,21 @@ pub fn estimate(registers: &[u8; REGISTERS]) -> u64 {
 /// The loops are apart, and have no closures, so that each becomes vector instructions.
 #[multiversion(targets("x86_64+avx2"))]
 fn tally(registers: &[u8; REGISTERS]) -> Option<Tally> {
-    let (mut highest, mut zeros, mut weight) = (0, 0_u16, 0);
+    let (mut highest, mut zeros, mut weight) = (0, 0, 0);
     for &level in registers {
         highest = level.max(highest);
     }
-    for &level in registers {
-        zeros += u16::from(level == 0);
+    for run in registers.as_chunks::<128>().0 {
+        let mut count = 0_u8;
+        for &level in run {
+            count += u8::from(level == 0);
+        }
+        zeros += u64::from(count);
     }
     for &level in registers {
-        weight += (1_u64 << EXACT).unbounded_shr(level.into());
+        weight += (1_u64 << EXACT).wrapping_shr(level.into());
     }
-    (highest <= EXACT).then_some(Tally { zeros: zeros.into(), weight })
+    (highest <= EXACT).then_some(Tally { zeros, weight })
 }
 
 /// The algorithm as it is published, which rounds as Redis does at any level.
