@@ -10,9 +10,13 @@ from benches.turns import BUILD, FAST_PASSES, SLOW_PASSES, Arena, Row, main
 from tests.c.support import compile_against, install
 
 
-def measure(arena: Arena) -> Iterator[Row]:
+def build(arena: Arena) -> Path:
     source, prefix = Path(__file__).with_name("calls.c"), install(arena.scratch, BUILD)
-    program = compile_against(prefix, source, arena.scratch / "calls", "-O2", "-lhiredis")
+    return compile_against(prefix, source, arena.scratch / "calls", "-O2", "-lhiredis")
+
+
+def measure(arena: Arena) -> Iterator[Row]:
+    program = build(arena)
     contestants = [
         arena.program(program, FAST_PASSES),
         arena.program(BUILD / "calls", FAST_PASSES),

@@ -40,6 +40,47 @@ static void remote_pass(redisContext *redis, int writes) {
     }
 }
 
+// Splits a file of commands in place.
+static size_t parse(char *text, kermes_request *requests, const char **words, size_t *lengths) {
+    size_t count = 0;
+    for (char *line; (line = strsep(&text, "\n")) && *line; count++) {
+        requests[count] = (kermes_request){0, words, lengths};
+        for (char *word; (word = strsep(&line, " ")); requests[count].count++) {
+            *words++ = word;
+            *lengths++ = strlen(word);
+        }
+    }
+    return count;
+}
+
+static double replay(kermes_session *session, redisContext *redis, int passes, const char *path) {
+    FILE *file = fopen(path, "r");
+    char *text = NULL;
+    size_t size = 0;
+    assert(file && getdelim(&text, &size, '\0', file) > 0 && fclose(file) == 0);
+    kermes_request *requests = malloc(size * sizeof *requests);
+    const char **words = malloc(size * sizeof *words);
+    size_t *lengths = malloc(size * sizeof *lengths);
+    size_t count = parse(text, requests, words, lengths);
+
+    double started = now();
+    for (int pass = 0; pass < passes; pass++) {
+        for (kermes_request *request = requests; request < requests + count; request++) {
+            if (redis) {
+                redisReply *reply = redisCommandArgv(redis, request->count, (const char **)request->arguments, request->lengths);
+                assert(reply && reply->type != REDIS_REPLY_ERROR);
+                freeReplyObject(reply);
+            } else {
+                const kermes_reply *reply;
+                assert(kermes_command(session, request->count, request->arguments, request->lengths, &reply) == KERMES_OK);
+            }
+        }
+    }
+    double time = (now() - started) / (passes * count);
+    free(text), free(requests), free(words), free(lengths);
+    return time;
+}
+
 int main(int argc, char **argv) {
     kermes_store *store;
     kermes_session *session;
@@ -49,6 +90,11 @@ int main(int argc, char **argv) {
     for (int i = 0; i < KEYS; i++) sprintf(keys[i], "key:%012d", i);
 
     for (char work[8]; scanf("%7s", work) == 1; fflush(stdout)) {
+        char path[4096];
+        if (atoi(work) > 0 && scanf("%4095s", path) == 1) {
+            printf("%f\n", replay(session, redis, atoi(work), path));
+            continue;
+        }
         int writes = strcmp(work, "set") == 0;
         double started = now();
         for (int pass = 0; pass < passes; pass++) {

@@ -11,7 +11,23 @@ $redis->connect('127.0.0.1', (int) ($argv[2] ?? 0));
 $keys = array_map(fn (int $number) => sprintf('key:%012d', $number), range(0, 999));
 $round = array_merge(...array_fill(0, (int) $argv[1], $keys));
 
+function replay(Redis|Kermes\Redis $redis, string $passes, string $path): float
+{
+    $commands = array_map(fn (string $line) => explode(' ', $line), file($path, FILE_IGNORE_NEW_LINES));
+    $round = array_merge(...array_fill(0, (int) $passes, $commands));
+    $started = hrtime(true);
+    foreach ($round as $words) {
+        $redis->rawCommand(...$words);
+    }
+    $time = (hrtime(true) - $started) / count($round);
+    return $redis->getLastError() ? throw new LogicException($redis->getLastError()) : $time;
+}
+
 while ($work = trim((string) fgets(STDIN))) {
+    if (ctype_digit($work[0])) {
+        echo replay($redis, ...explode(' ', $work)), "\n";
+        continue;
+    }
     $started = hrtime(true);
     foreach ($round as $key) {
         match ($work) {

@@ -15,15 +15,15 @@ from tests.c.support import install, run
 from tests.php.support import SOCIAL, Visitor, owning, serving_fpm
 
 LIBRARY, PEER = BUILD / "libkermes.so", "phpredis to Redis"
+CALLS = ("php", Path(__file__).with_name("calls.php"))
 
 
 def calls(arena: Arena) -> Iterator[Row]:
-    script = ("php", Path(__file__).with_name("calls.php"))
     shared = arena.enter_context(owning(arena.scratch / "shared", LIBRARY))
     contestants = [
-        arena.program(*script, FAST_PASSES, KERMES_LIB=LIBRARY, KERMES_PATH=""),
-        arena.program(*script, FAST_PASSES // 10, KERMES_LIB=LIBRARY, KERMES_PATH=shared),
-        arena.program(*script, SLOW_PASSES, arena.redis().port),
+        arena.program(*CALLS, FAST_PASSES, KERMES_LIB=LIBRARY, KERMES_PATH=""),
+        arena.program(*CALLS, FAST_PASSES // 10, KERMES_LIB=LIBRARY, KERMES_PATH=shared),
+        arena.program(*CALLS, SLOW_PASSES, arena.redis().port),
     ]
     for work in ("set", "get", "incr", "hSet", "hGet"):
         owner, attached, phpredis = arena.medians(work, *contestants)

@@ -20,16 +20,25 @@ PAGE, CHART, RESULTS = ROOT / "docs/performance.md", ROOT / "docs/performance.sv
 
 Row = dict[str, Any]
 
+BRIEF = ["--rounds", "3", "--milliseconds", "70"]
 SUITES = {
     "python": ["python.py"],
     "processes": ["processes.py"],
     "rust": [],
     "c": ["c.py"],
     "php": ["php.py"],
+    "doors": ["doors.py"],
+    "threads": ["threads.py"],
     "strings": ["server.py", "strings"],
     "features": ["server.py", "features"],
     "usual": ["server.py", "usual"],
     "families": ["server.py", "families", "--rounds", "3", "--milliseconds", "40"],
+    "tutorials": ["server.py", "tutorials", *BRIEF],
+    "values": ["server.py", "values", *BRIEF],
+    "spreads": ["server.py", "spreads", *BRIEF],
+    "shapes": ["server.py", "shapes", *BRIEF],
+    "confirmation": ["server.py", "confirmation", *BRIEF],
+    "limits": ["limits.py"],
     "memory": ["server.py", "memory"],
     "eviction": ["server.py", "eviction"],
     "persistence": ["persistence.py"],
@@ -75,15 +84,15 @@ def table(rows: list[Row]) -> str:
     return markdown(["Work", "Kermes", "Peer", "Peer's", "Ratio", "Target"], [cells(row) for row in rows])
 
 
-def table_by_size(rows: list[Row]) -> str:
-    """For works named `command|size`."""
+def grid(rows: list[Row]) -> str:
+    """For works named `line|column`, whose times are shown in microseconds."""
     lines: dict[str, dict[str, str]] = {}
     for row in rows:
         command, size = row["work"].split("|")
         times = " / ".join(figure(row[side] / 1000) for side in ("kermes", "peer"))
         lines.setdefault(command, {})[size] = f"{times}, {ratio(row)}"
     sizes = list(next(iter(lines.values())))
-    return markdown(["Command", *sizes], [[command, *cells.values()] for command, cells in lines.items()])
+    return markdown(["Work", *sizes], [[command, *cells.values()] for command, cells in lines.items()])
 
 
 def draw(results: dict[str, list[Row]]) -> None:
@@ -115,7 +124,7 @@ def publish() -> None:
     results = {path.stem: json.loads(path.read_text()) for path in RESULTS.glob("*.json")}
     page = PAGE.read_text()
     for suite, rows in results.items():
-        text = table_by_size(rows) if suite == "families" else table(rows)
+        text = grid(rows) if "|" in rows[0]["work"] else table(rows)
         print(text)
         before, _, after = re.split(f"<!-- /?{suite} -->\n", page)
         page = f"{before}<!-- {suite} -->\n{text}<!-- /{suite} -->\n{after}"

@@ -11,6 +11,7 @@ import argparse
 import bisect
 import itertools
 import json
+import math
 import os
 import random
 import statistics
@@ -27,7 +28,7 @@ import redis
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benches import server_work
-from benches.server_work import MILLION, Work
+from benches.server_work import MILLION, Work, spell
 from tests.support.servers import MEMORY_ONLY, ROOT, Server, find_program
 
 KERMES, REDIS, VALKEY, KEVY = "Kermes", "Redis 8.8", "Valkey 9.1", "kevy 7"
@@ -48,11 +49,6 @@ def start(name: str, *flags: str) -> Server:
         )
     finally:
         os.sched_setaffinity(0, {1})
-
-
-def spell(commands: str, number: int) -> str:
-    digits = f"{number:012}"
-    return commands.replace("#", digits).replace("%", digits[::-1]).replace("^", digits[6:] + digits[:6])
 
 
 def encode(commands: str, numbers: Iterable[int]) -> bytes:
@@ -79,10 +75,17 @@ class Load:
 
     def run(self, server: Server, *options: int) -> tuple[float, float]:
         """Nanoseconds for each unit, and the share of the time in which the server was working."""
-        command = [RELEASE / "load", self.path, *self.shape, server.port, *options]
         before = processor_seconds(server)
-        units, seconds = map(float, subprocess.check_output(list(map(str, command))).split())
+        units, seconds, _ = self._figures(server, *options)
         return seconds * 1e9 / units, (processor_seconds(server) - before) / seconds
+
+    def longest_wait(self, server: Server, *options: int) -> float:
+        """In seconds, for one batch's replies."""
+        return self._figures(server, *options)[2]
+
+    def _figures(self, server: Server, *options: int) -> list[float]:
+        command = [RELEASE / "load", self.path, *self.shape, server.port, *options]
+        return list(map(float, subprocess.check_output(list(map(str, command))).split()))
 
 
 def fill(servers: Iterable[Server], commands: str, count: int) -> None:
@@ -110,22 +113,24 @@ def check_replies(work: Work, servers: dict[str, Server]) -> None:
         )
 
 
-def compare(works: Iterable[Work], peers: list[str], options: argparse.Namespace) -> Iterator[Row]:
+def compare(
+    works: Iterable[Work], peers: list[str], options: argparse.Namespace, *flags: str
+) -> Iterator[Row]:
     chosen = (work for work in works if not options.only or any(text in work.name for text in options.only))
     with ExitStack() as running:
-        servers = {name: running.enter_context(start(name)) for name in [KERMES, *peers]}
+        servers = {name: running.enter_context(start(name, *flags)) for name in [KERMES, *peers]}
         for (filling, span), group in itertools.groupby(chosen, lambda work: (work.fill, work.span)):
             alike = list(group)
             fill(servers.values(), filling, span)
             # Timing leaves each server with different data, so all comparing comes first.
             for work in alike:
                 check_replies(work, servers)
-            for commands, same in itertools.groupby(alike, lambda work: work.commands):
-                numbers = list(range(span if "#" in commands else 1))
-                random.Random(options.seed).shuffle(numbers)
+            for (commands, _), same in itertools.groupby(alike, lambda work: (work.commands, work.spread)):
+                first, *others = same
+                numbers = first.numbers(random.Random(options.seed))
                 with ExitStack() as stack:
-                    load = Load(stack, commands, numbers * (1 if len(numbers) > 640 else 640))
-                    yield from (time_work(work, load, servers, options) for work in same)
+                    load = Load(stack, commands, numbers * math.ceil(10 * first.depth / len(numbers)))
+                    yield from (time_work(work, load, servers, options) for work in (first, *others))
 
 
 def time_work(work: Work, load: Load, servers: dict[str, Server], options: argparse.Namespace) -> Row:
@@ -142,6 +147,32 @@ def time_work(work: Work, load: Load, servers: dict[str, Server], options: argpa
 def row(work: str, ours: float, theirs: float, peer: str, unit: str, target: float) -> Row:
     figures = {"kermes": ours, "peer": theirs, "peer_name": peer, "unit": unit, "target": target}
     return {"door": "Server", "work": work, **figures}
+
+
+def tutorials(options: argparse.Namespace) -> Iterator[Row]:
+    yield from compare(server_work.tutorials("in memory"), [REDIS, VALKEY], options)
+    yield from compare(server_work.tutorials("durable"), [REDIS, VALKEY], options, "--appendonly", "yes")
+
+
+def confirmation(options: argparse.Namespace) -> Iterator[Row]:
+    """`redis-benchmark` cannot keep a server busy from one core, so this counts processor time."""
+    requests = 200_000
+
+    def cost(server: Server, test: str) -> float:
+        before = processor_seconds(server)
+        flags = f"-h 127.0.0.1 -p {server.port} -t {test} -n {requests} -r 100000 -d 16 -P 64 -q"
+        subprocess.run([find_program("redis-benchmark"), *flags.split()], check=True, capture_output=True)
+        return (processor_seconds(server) - before) * 1e9 / requests
+
+    with ExitStack() as stack:
+        servers = {name: stack.enter_context(start(name)) for name in (KERMES, REDIS, VALKEY)}
+        for test in ("SET", "GET", "INCR", "LPUSH", "RPOP", "SADD", "HSET", "ZADD"):
+            rounds = [
+                {name: cost(server, test) for name, server in servers.items()} for _ in range(options.rounds)
+            ]
+            times = {name: statistics.median(costs[name] for costs in rounds) for name in servers}
+            ours, best = times.pop(KERMES), min(times, key=lambda name: times[name])
+            yield row(f"`{test}`", ours, times[best], best, "ns", 2)
 
 
 def resident(server: Server) -> int:
@@ -196,6 +227,11 @@ SUITES = {
     "features": lambda options: compare(server_work.features(), [REDIS, VALKEY], options),
     "usual": lambda options: compare(server_work.usual(), [REDIS, VALKEY], options),
     "families": lambda options: compare(server_work.families(), [REDIS], options),
+    "tutorials": tutorials,
+    "values": lambda options: compare(server_work.values(), [REDIS, VALKEY], options),
+    "spreads": lambda options: compare(server_work.spreads(), [REDIS, VALKEY], options),
+    "shapes": lambda options: compare(server_work.shapes(options.seed), [REDIS, VALKEY], options),
+    "confirmation": confirmation,
     "memory": memory,
     "eviction": eviction,
 }

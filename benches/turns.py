@@ -1,7 +1,8 @@
-"""What c.py and php.py share: contestants that are programs, taking turns in short rounds.
+"""Contestants that are programs, taking turns in short rounds.
 
 A program reads the name of a work from its input, does a round of it on 1,000 keys and values of 16 bytes,
-checks the replies, and prints the nanoseconds for each call.
+checks the replies, and prints the nanoseconds for each call. In place of a name it may get a number of
+passes and a file with a command on each line. It then checks only that no reply is an error.
 """
 
 from __future__ import annotations
@@ -11,12 +12,14 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from benches.server_work import spell
 from tests.support.servers import ROOT, Server, start_redis
 
 BUILD = Path(os.environ.get("KERMES_BUILD", ROOT / "target/release")).absolute()
@@ -46,6 +49,17 @@ class Arena(ExitStack):
 
         return turn
 
+    def commands(self, commands: str, numbers: Iterable[int]) -> Path:
+        """A new file with one unit of work for each number."""
+        with tempfile.NamedTemporaryFile("w", dir=self.scratch, delete=False) as file:
+            file.writelines(spell(commands, number).replace(";", "\n") + "\n" for number in numbers)
+        return Path(file.name)
+
+    def fill(self, contestants: Iterable[Contestant], commands: str, count: int) -> None:
+        for contestant in contestants:
+            contestant(f"1 {self.commands('FLUSHALL', [0])}")
+            contestant(f"1 {self.commands(commands, range(count))}")
+
     def medians(self, work: str, *contestants: Contestant) -> list[float]:
         """The first round is a warm-up."""
         rounds = [[contestant(work) for contestant in contestants] for _ in range(self.rounds + 1)]
@@ -56,10 +70,10 @@ class Arena(ExitStack):
         return {"door": self.door, "work": work, **figures}
 
 
-def main(door: str, measure: Callable[[Arena], Iterator[Row]]) -> None:
-    parser = argparse.ArgumentParser(description=f"Measures Kermes from {door} against its peers.")
+def main(door: str, measure: Callable[[Arena], Iterator[Row]], rounds: int = 21) -> None:
+    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--json", type=Path, help="write the rows to this file too")
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=rounds)
     options = parser.parse_args()
     with Arena(door, options.rounds) as arena:
         rows = list(measure(arena))

@@ -4,7 +4,7 @@
 //!
 //! The file holds encoded commands in units of equal length. Each connection sends `DEPTH` units and waits for their
 //! replies. With zero milliseconds the file is sent once; otherwise the round starts anywhere in it and wraps around.
-//! An error reply fails the round. It prints the units done and the seconds taken.
+//! An error reply fails the round. It prints the units done, the seconds taken, and the longest wait for a batch.
 
 use std::time::{Duration, Instant};
 
@@ -34,11 +34,13 @@ fn main() -> Result<()> {
         if milliseconds == 0 { (0, batches.len()) } else { (fastrand::usize(..batches.len()), usize::MAX) };
     let mut batches = batches.iter().cycle().skip(first).take(count);
     let (started, mut units) = (Instant::now(), 0);
+    let (mut sent_at, mut longest) = (vec![None; all.len()], Duration::ZERO);
     // It polls and never sleeps, so that the server is not charged for waking it.
     loop {
         poll.poll(&mut events, Some(Duration::ZERO))?;
         events.iter().for_each(|event| all[event.token().0].is_readable = true);
-        let in_time = milliseconds == 0 || started.elapsed() < Duration::from_millis(milliseconds as u64);
+        let now = Instant::now();
+        let in_time = milliseconds == 0 || now - started < Duration::from_millis(milliseconds as u64);
         // Publishing waits for the subscribers, so that the rate is that of delivery.
         let may_send = in_time && all[connections..].iter().all(Connection::is_idle);
         let (before, mut sends_more) = (units, in_time && !may_send);
@@ -46,6 +48,9 @@ fn main() -> Result<()> {
             connection.send()?;
             if connection.is_readable && !connection.is_idle() {
                 connection.receive(&mut buffer)?;
+            }
+            if let Some(sent_at) = sent_at[index].take_if(|_| connection.is_idle()) {
+                longest = longest.max(now - sent_at);
             }
             if may_send
                 && index < connections
@@ -55,7 +60,7 @@ fn main() -> Result<()> {
                 units += batch.len() / unit;
                 (connection.unsent, connection.outstanding) = (batch, (batch.len() / unit * replies) as i64);
                 connection.send()?;
-                sends_more = true;
+                (sent_at[index], sends_more) = (Some(now), true);
             }
         }
         all[connections..]
@@ -65,6 +70,6 @@ fn main() -> Result<()> {
             break;
         }
     }
-    println!("{units} {}", started.elapsed().as_secs_f64());
+    println!("{units} {} {}", started.elapsed().as_secs_f64(), longest.as_secs_f64());
     Ok(())
 }
