@@ -166,8 +166,10 @@ impl<'a> Options<'a> {
             let end = self.destination.is_none().then(|| memchr::memchr(0, text)).flatten();
             Some(&text[..end.unwrap_or(text.len())])
         };
-        let texts = (0..elements.len()).map(|index| (text(index), index)).collect();
-        self.order(texts, window, |left, right| left.0.cmp(&right.0))
+        let texts: Vec<_> = (0..elements.len()).map(text).collect();
+        self.order(leads(&texts).zip(0..).collect(), window, |left, right| {
+            left.0.cmp(&right.0).then_with(|| texts[left.1].cmp(&texts[right.1]))
+        })
     }
 
     /// The indexes that belong in `window`, which alone is fully sorted. Equal items keep their order.
@@ -190,6 +192,17 @@ impl<'a> Options<'a> {
         items[window.clone()].sort_unstable_by(compare);
         items[window].iter().map(|item| item.1).collect()
     }
+}
+
+/// For each text, the eight bytes after those that all share, as a number. Most comparisons need no more.
+fn leads(texts: &[Option<&[u8]>]) -> impl Iterator<Item = u64> {
+    let shared = texts.iter().flatten().copied().reduce(|shared, text| {
+        &shared[..shared.iter().zip(text).take_while(|(left, right)| left == right).count()]
+    });
+    texts.iter().map(move |text| {
+        let rest = text.zip(shared).map_or(&[][..], |(text, shared)| &text[shared.len()..]);
+        u64::from_be_bytes(std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0)))
+    })
 }
 
 fn sort(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
