@@ -188,9 +188,10 @@ impl Segment {
         self.len() * 2 >= self.buckets.len() * if cfg!(loom) { 2 } else { fullest_halves(self.len()) }
     }
 
+    /// One of a kilobyte is kept, or a small store whose keys come and go would keep rebuilding it.
     #[inline]
     pub fn is_sparse(&self) -> bool {
-        self.len() < self.buckets.len() && self.buckets.len() > 2
+        self.len() < self.buckets.len() && self.bytes() > 1024
     }
 
     pub fn bytes(&self) -> usize {
