@@ -102,11 +102,11 @@ fn all_memory_is_given_back_after_deleting_or_flushing() {
             run(&mut session, &command.replace('#', &number.to_string()));
         }
     }
-    let full = store.engine().keyspace.used_bytes();
     for name in elements(run(&mut session, "KEYS *")) {
         session.del(text(name)).unwrap();
     }
-    eventually(|| store.engine().keyspace.used_bytes() - empty < (full - empty) / 20);
+    // Each shard may keep a segment of a kilobyte.
+    eventually(|| store.engine().keyspace.used_bytes() - empty <= kermes::keyspace::SHARDS << 10);
     run(&mut session, "FLUSHALL");
     eventually(|| store.engine().keyspace.used_bytes() == empty);
 }
