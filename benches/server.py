@@ -18,6 +18,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -138,7 +139,7 @@ def time_work(work: Work, load: Load, servers: dict[str, Server], options: argpa
     for _, name in itertools.product(range(options.rounds), servers):
         shape = (work.connections, work.depth, options.milliseconds, work.subscribers)
         rounds[name].append(load.run(servers[name], *shape))
-    times = {name: statistics.median(time for time, _ in results) for name, results in rounds.items()}
+    times = {name: statistics.median(taken for taken, _ in results) for name, results in rounds.items()}
     ours, best = times.pop(KERMES), min(times, key=lambda name: times[name])
     busy = statistics.median(busy for _, busy in rounds[KERMES])
     return row(work.name, ours, times[best], best, "ns", work.target) | {"busy": busy}
@@ -186,6 +187,8 @@ def memory(options: argparse.Namespace) -> Iterator[Row]:
             fill(servers.values(), "PING", 1)
             before = {name: resident(server) for name, server in servers.items()}
             fill(servers.values(), commands, MILLION)
+            # Allocators hold on to what has just been freed, such as a table that was outgrown.
+            time.sleep(2)
             sizes = {name: (resident(server) - before[name]) / MILLION for name, server in servers.items()}
         ours, best = sizes.pop(KERMES), min(sizes, key=lambda name: sizes[name])
         yield row(name, ours, sizes[best], best, "bytes", round(1 / target, 2))
@@ -214,7 +217,8 @@ def eviction(options: argparse.Namespace) -> Iterator[Row]:
 
         for policy in ("allkeys-lru", "allkeys-lfu"):
             ours, growth = serve(KERMES, policy, 1, warming, measured)
-            theirs, _ = serve(REDIS, policy, growth, warming, measured)
+            _, their_growth = serve(REDIS, policy, 1, warming)
+            theirs, _ = serve(REDIS, policy, growth / their_growth, warming, measured)
             yield row(f"misses with the same resident memory, {policy}", ours, theirs, REDIS, "%", 1)
             _, growth = serve(KERMES, policy, 1, flood)
             yield row(f"growth after writing 10x the limit, {policy}", growth, 1.25, "the bound", "x", 1)
