@@ -12,7 +12,7 @@ from redis.client import CaseInsensitiveDict
 from kermes import _native
 from kermes._connection import Connection, borrow
 from kermes._pipeline import Pipeline
-from kermes._shortcut import Callbacks, Shortcut, choose_store, embed
+from kermes._shortcut import Callbacks, Client, choose_store, embed
 from kermes._store import Store, StrPath
 
 
@@ -47,7 +47,7 @@ class _DefaultRetry:
         return retry
 
 
-class Redis(Shortcut, redis.Redis):
+class Redis(Client, redis.Redis):
     """redis-py's `Redis`, on a store inside this process.
 
     It takes all of redis-py's arguments. Clients that name the same local address share one store, and any
@@ -113,7 +113,7 @@ class Redis(Shortcut, redis.Redis):
         # A review is under way, so the model's may be out of date too.
         if getattr(self.connection_pool, "_kermes_model", None):
             self.connection_pool._kermes_model = None
-        return getattr(self, "_own_loans", None) or super()._loans()
+        return super()._loans()
 
     def _execute_command(self, *args: Any, **options: Any) -> Any:
         if self._needs_loan():

@@ -82,6 +82,20 @@ class Shortcut(_native.Shortcut):
         return callback(reply, **options)
 
 
+class Client(Shortcut):
+    """The base of clients, which may have a single connection of their own."""
+
+    _own_loans: _native.Loans | None = None
+
+    def _loans(self) -> _native.Loans | None:
+        own = vars(self).get("connection")
+        if own is None:
+            return self._own_loans or super()._loans()
+        # The loans are from its first connection. One in its place, such as a mock, gets every call.
+        is_plain = _is_stock(getattr(type(own), "connect", None))
+        return self._own_loans if is_plain and vars(self).setdefault("_lender", own) is own else None
+
+
 def _shapes(options: dict[str, Any]) -> str:
     if not options.get("legacy_responses", True):
         return "unified"

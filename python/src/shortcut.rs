@@ -33,7 +33,7 @@ pub const HOOKS: [&str; 10] = [
 ];
 
 /// The attributes that a review depends on.
-const CIRCUMSTANCES: [&str; 3] = ["connection_pool", "response_callbacks", "watching"];
+const CIRCUMSTANCES: [&str; 4] = ["connection", "connection_pool", "response_callbacks", "watching"];
 
 /// How much of redis-py may be skipped.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

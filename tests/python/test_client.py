@@ -102,6 +102,18 @@ def test_a_mock_takes_effect_and_then_leaves(r, place, name):
     assert r.get("key") == b"real"
 
 
+@pytest.mark.parametrize("single", [False, True])
+@pytest.mark.parametrize("earlier_calls", [0, 2])
+def test_a_mock_in_place_of_the_connection_is_used(kermes_store, single, earlier_calls):
+    client = kermes.Redis(store=kermes_store, single_connection_client=single)
+    for _ in range(earlier_calls):
+        client.get("key")
+    connection = mock.Mock(retry=client.get_retry(), **{"read_response.return_value": b"mocked"})
+    with mock.patch.object(client, "connection", connection):
+        assert client.get("key") == b"mocked"
+    assert client.get("key") is None
+
+
 def test_a_tracer_sees_a_pipelines_commands(r):
     original, seen = redis.client.Pipeline.execute, []
 

@@ -11,12 +11,12 @@ import redis.asyncio.client
 
 from kermes import _native
 from kermes._queue import Queue
-from kermes._shortcut import Callbacks, Shortcut, choose_store, embed
+from kermes._shortcut import Callbacks, Client, choose_store, embed
 from kermes._store import Store, StrPath
 from kermes.asyncio._connection import Connection, borrow
 
 
-class Redis(Shortcut, redis.asyncio.Redis):  # type: ignore[misc]
+class Redis(Client, redis.asyncio.Redis):  # type: ignore[misc]
     """`redis.asyncio.Redis`, on a store inside this process.
 
     It takes `store=` and `path=`, as `kermes.Redis` does. A call that need not wait finishes on the
@@ -44,9 +44,6 @@ class Redis(Shortcut, redis.asyncio.Redis):  # type: ignore[misc]
     def pipeline(self, transaction: bool = True, shard_hint: str | None = None) -> Pipeline:
         """Queues commands and runs them together, atomically unless `transaction` is false."""
         return Pipeline(self.connection_pool, self.response_callbacks, transaction, shard_hint)
-
-    def _loans(self) -> _native.Loans | None:
-        return getattr(self, "_own_loans", None) or super()._loans()
 
     async def execute_command(self, *args: Any, **options: Any) -> Any:
         """Runs a command and returns its parsed reply."""
