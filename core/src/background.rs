@@ -1,9 +1,12 @@
 //! A store's own thread: it expires keys that nobody asks for, frees garbage, compacts and winds the coarse clock.
 
+mod late_thread;
+
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
+
+use late_thread::LateThread;
 
 use crate::client::Client;
 use crate::compaction::Compactor;
@@ -23,7 +26,7 @@ const LONGEST_SWEEP: Duration = Duration::from_millis(40);
 pub struct Background {
     stopping: Arc<AtomicBool>,
     disposer: mpsc::Sender<Disposal>,
-    thread: Option<JoinHandle<()>>,
+    thread: Option<LateThread>,
 }
 
 impl Background {
@@ -34,8 +37,9 @@ impl Background {
     ) -> Self {
         let stopping = Arc::new(AtomicBool::new(false));
         let (engine, stop) = (Arc::clone(engine), Arc::clone(&stopping));
+        let mut next_tick = Instant::now() + TICK;
         let run = move || {
-            let (mut chores, mut next_tick) = (None, Instant::now() + TICK);
+            let mut chores = None;
             while !stop.load(Relaxed) {
                 drop(disposals.recv_timeout(next_tick.saturating_duration_since(Instant::now())));
                 if Instant::now() >= next_tick {
@@ -45,9 +49,7 @@ impl Background {
             }
         };
         // loom cannot follow a real thread, and its models need none of the chores.
-        let spawn =
-            || thread::Builder::new().name("kermes".into()).spawn(run).expect("a thread can be started");
-        Self { stopping, disposer, thread: (!cfg!(loom)).then(spawn) }
+        Self { stopping, disposer, thread: (!cfg!(loom)).then(|| LateThread::new(Box::new(run))) }
     }
 }
 
@@ -56,7 +58,9 @@ impl Drop for Background {
         self.stopping.store(true, Relaxed);
         // The channel orders the flag before the thread's next look at it.
         _ = self.disposer.send(Box::new(()));
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            thread.join();
+        }
     }
 }
 
