@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use super::system::processor_seconds;
 use crate::client::{Client, Modes};
 use crate::clock::Timestamp;
+use crate::cluster::{Slots, slot_of};
 use crate::commands::{Command, RUNS_QUEUE};
 use crate::context::Door;
 use crate::engine::{Engine, Features};
@@ -28,6 +29,8 @@ pub struct Brief {
     pub duration: Option<Duration>,
     /// One command in so many counts for its keys.
     pub sample_ratio: u32,
+    /// In a cluster, only the keys of these may count.
+    pub slots: Option<Slots>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,6 +54,8 @@ pub struct Survey {
     ended: Option<Elapsed>,
     /// Of the commands that have keys.
     pub all: Cost,
+    /// Of those in the brief's slots, and of the sample of these.
+    pub selected: Cost,
     pub sampled: Cost,
     pub by_time: Ranking,
     pub by_bytes: Ranking,
@@ -130,6 +135,7 @@ impl Survey {
             started: (Instant::now(), processor_seconds()),
             ended: None,
             all: Cost::default(),
+            selected: Cost::default(),
             sampled: Cost::default(),
             by_time: Ranking::default(),
             by_bytes: Ranking::default(),
@@ -158,6 +164,10 @@ impl Survey {
 
     fn add(&mut self, keys: &[Box<[u8]>], cost: Cost) {
         self.all.add(cost);
+        if self.brief.slots.as_ref().is_some_and(|slots| !slots.contains(slot_of(&keys[0]))) {
+            return;
+        }
+        self.selected.add(cost);
         if fastrand::u32(..self.brief.sample_ratio) != 0 {
             return;
         }

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use crate::cluster::{SLOTS, Slot, Slots};
 use crate::commands::prelude::*;
 use crate::operations::{Brief, HotKeys, Ranking, Survey};
 
@@ -18,7 +19,7 @@ pub const COMMANDS: &[Command] = &[
 const HELP: &[&str] = &[
     "START METRICS <count> [CPU] [NET] [COUNT <keys>] [DURATION <seconds>] [SAMPLE <ratio>]",
     "    Begin to rank keys by their commands' time, bytes or both. Ten keys are shown, or <keys>.",
-    "    With a ratio, one command in so many counts.",
+    "    With a ratio, one command in so many counts. In a cluster, SLOTS <count> <slot>... narrows it.",
     "STOP | GET",
     "    End the ranking, or show it.",
     "RESET",
@@ -30,7 +31,7 @@ fn start(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     if latest.as_ref().is_some_and(Survey::is_active) {
         return Err(Error::new("ERR hotkey tracking session already in progress"));
     }
-    *latest = Some(Survey::begin(cx.engine, parse_brief(args)?));
+    *latest = Some(Survey::begin(cx.engine, parse_brief(args, own_slots(cx).as_ref())?));
     reply.ok()
 }
 
@@ -38,7 +39,31 @@ fn number_in(args: &mut Args, range: RangeInclusive<i64>, error: &'static str) -
     args.integer_in(range).map(|number| number as u32).or(Err(Error::new(error)))
 }
 
-fn parse_brief(mut args: Args) -> Result<Brief> {
+/// `None` outside a cluster.
+fn own_slots(cx: &Context) -> Option<Slots> {
+    cx.engine.cluster.as_ref().map(|cluster| cluster.routes().shard_slots().clone())
+}
+
+fn parse_slots(args: &mut Args, own: Option<&Slots>) -> Result<Slots> {
+    let own = own.ok_or(Error::new("ERR SLOTS parameter cannot be used in non-cluster mode"))?;
+    let count = number_in(args, 1..=SLOTS as i64, "ERR SLOTS count must be between 1 and 16384")?;
+    if args.len() < count as usize {
+        return Err(Error::new("ERR not enough slot numbers provided"));
+    }
+    let mut slots = Slots::default();
+    for _ in 0..count {
+        let slot = number_in(args, 0..=SLOTS as i64 - 1, "ERR Invalid or out of range slot")? as Slot;
+        if !own.contains(slot) {
+            return Err(Error::from_text(format!("ERR slot {slot} not handled by this node")));
+        } else if slots.contains(slot) {
+            return Err(Error::new("ERR duplicate slot number"));
+        }
+        slots.insert(slot);
+    }
+    Ok(slots)
+}
+
+fn parse_brief(mut args: Args, own_slots: Option<&Slots>) -> Result<Brief> {
     if args.len() < 2 || !args.accept("metrics") {
         return Err(Error::new("ERR METRICS parameter is required"));
     }
@@ -50,8 +75,14 @@ fn parse_brief(mut args: Args) -> Result<Brief> {
             2 => Err(Error::from_text(format!("ERR METRICS {name} defined more than once!"))),
             times => Ok(times == 1),
         };
-    let mut brief =
-        Brief { by_time: has("CPU")?, by_bytes: has("NET")?, count: 10, duration: None, sample_ratio: 1 };
+    let mut brief = Brief {
+        by_time: has("CPU")?,
+        by_bytes: has("NET")?,
+        count: 10,
+        duration: None,
+        sample_ratio: 1,
+        slots: None,
+    };
     if !brief.by_time && !brief.by_bytes {
         return Err(Error::new("ERR METRICS no valid metrics passed. Supported: CPU|NET"));
     }
@@ -70,7 +101,10 @@ fn parse_brief(mut args: Args) -> Result<Brief> {
                 brief.sample_ratio =
                     number_in(&mut args, 1..=i32::MAX.into(), "ERR SAMPLE ratio must be positive")?;
             }
-            b"slots" => return Err(Error::new("ERR SLOTS parameter cannot be used in non-cluster mode")),
+            b"slots" if brief.slots.is_some() => {
+                return Err(Error::new("ERR SLOTS parameter already specified"));
+            }
+            b"slots" => brief.slots = Some(parse_slots(&mut args, own_slots)?),
             _ => return Err(Error::SYNTAX),
         }
     }
@@ -95,7 +129,7 @@ fn reset(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
 
 enum Field<'a> {
     Number(u64),
-    Slots,
+    Slots(Vec<RangeInclusive<Slot>>),
     /// With how much weight makes one of its unit.
     Keys(&'a Ranking, u64),
 }
@@ -105,11 +139,18 @@ fn get(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
     let latest = HotKeys::of(cx.engine);
     let Some(survey) = &*latest else { return reply.null() };
     let (brief, elapsed) = (&survey.brief, survey.elapsed());
+    let slots = brief.slots.clone().or_else(|| own_slots(cx));
+    let ranges = slots.map_or_else(|| vec![0..=SLOTS as Slot - 1], |slots| slots.ranges());
+    let (has_slots, has_both) = (brief.slots.is_some(), brief.slots.is_some() && brief.sample_ratio > 1);
     let mut fields = vec![
         (true, "tracking-active", Number(survey.is_active().into())),
         (true, "sample-ratio", Number(brief.sample_ratio.into())),
-        (true, "selected-slots", Field::Slots),
+        (true, "selected-slots", Field::Slots(ranges)),
+        (has_both, "sampled-commands-selected-slots-us", Number(survey.sampled.nanoseconds / 1000)),
+        (has_slots, "all-commands-selected-slots-us", Number(survey.selected.nanoseconds / 1000)),
         (true, "all-commands-all-slots-us", Number(survey.all.nanoseconds / 1000)),
+        (has_both, "net-bytes-sampled-commands-selected-slots", Number(survey.sampled.bytes)),
+        (has_slots, "net-bytes-all-commands-selected-slots", Number(survey.selected.bytes)),
         (true, "net-bytes-all-commands-all-slots", Number(survey.all.bytes)),
         (true, "collection-start-time-unix-ms", Number(survey.start_time)),
         (true, "collection-duration-ms", Number(elapsed.time.as_millis() as u64)),
@@ -126,8 +167,13 @@ fn get(cx: &mut Context, _: Args, reply: &mut Reply) -> Result<()> {
         reply.bulk(name)?;
         match field {
             Number(number) => reply.integer(number)?,
-            Field::Slots => {
-                reply.array(1).and(reply.array(2)).and(reply.integer(0)).and(reply.integer(16383))?;
+            Field::Slots(ranges) => {
+                reply.array(ranges.len())?;
+                for range in ranges {
+                    let ends = &[*range.start(), *range.end()][..range.len().min(2)];
+                    reply.array(ends.len())?;
+                    ends.iter().try_for_each(|&end| reply.integer(u64::from(end)))?;
+                }
             }
             Field::Keys(ranking, unit) => {
                 let top = ranking.top(brief.count);
