@@ -38,6 +38,13 @@ def write(client: Any) -> None:
         assert client.set(key, VALUE)
 
 
+def write_together(client: Any) -> None:
+    pipeline = client.pipeline(transaction=False)
+    for key in KEYS:
+        pipeline.set(key, VALUE)
+    assert all(pipeline.execute())
+
+
 def read(client: Any) -> None:
     for key in KEYS:
         assert client.get(key) == VALUE
@@ -114,6 +121,7 @@ def measure(rounds: int, stack: ExitStack) -> Iterator[Row]:
     owner, *attached = (Child(stack, scratch / "shared") for _ in range(9))
     alone, peers = Child(stack, scratch / "alone"), [Child(stack, server.port) for _ in range(8)]
     yield row("set, attached", *compare(attached[:1], peers[:1], write), REDIS, 10)
+    yield row("set in a pipeline, attached", *compare(attached[:1], peers[:1], write_together), REDIS, 10)
     yield row("repeated get, attached", *compare(attached[:1], peers[:1], read), REDIS, 100)
     yield row("set, eight attached processes", *compare(attached, peers, write), REDIS, 2)
     yield row("set, in the owner", *compare([owner], [alone], write), "a store that nobody shares", 0.9)

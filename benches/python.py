@@ -3,6 +3,7 @@
 All contestants stay alive and take turns in short rounds, because the machine drifts; a figure is the median
 round. Each call's replies are compared between the contestants before it is timed. Times include the loop
 around the call. It needs the `benchmarks` extra, a release build, and Redis 8.8's `redis-server` on PATH.
+One row needs a second release build in a free-threaded Python, which scripts/bench installs.
 """
 
 from __future__ import annotations
@@ -15,11 +16,14 @@ import json
 import os
 import random
 import statistics
+import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -31,7 +35,7 @@ import kermes
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benches.python_work import AWAITED, BURNER, CALLS, CREDISH, DJANGO, FAKEREDIS, REDIS, Work
-from tests.support.servers import start_redis
+from tests.support.servers import ROOT, start_redis
 
 KERMES = "Kermes"
 SLOW_PEERS = (REDIS, FAKEREDIS)
@@ -144,37 +148,51 @@ def new_store(rounds: int) -> Row:
 
 
 def two_threads(rounds: int) -> Row:
-    client, keys = kermes.Redis(store=kermes.Store()), [f"key:{number:012}" for number in range(1000)]
-    client.mset(dict.fromkeys(keys, "sixteen letters."))
+    """The threads share one client. Each has its own key objects, as each request of a server would."""
+    keys, passes = 1000, 200
+    client = kermes.Redis(store=kermes.Store())
+    client.mset({f"key:{number:012}": "sixteen letters." for number in range(keys)})
 
-    def read(own_keys: list[bytes]) -> None:
-        get = client.get
-        for _ in range(200):
-            for key in own_keys:
-                get(key)
-
-    def time_per_read(count: int) -> float:
-        def work() -> None:
-            read([key.encode() for key in keys])
-
-        threads = [threading.Thread(target=work) for _ in range(count)]
+    def read(client: kermes.Redis, start: threading.Barrier) -> tuple[int, int]:
+        own_keys = [f"key:{number:012}" for number in range(keys)]
+        assert {client.get(key) for key in own_keys} == {b"sixteen letters."}
+        start.wait()
         started = time.perf_counter_ns()
-        for step in (threading.Thread.start, threading.Thread.join):
-            for thread in threads:
-                step(thread)
-        return (time.perf_counter_ns() - started) / (count * 200 * len(keys))
+        for _ in range(passes):
+            for key in own_keys:
+                client.get(key)
+        return started, time.perf_counter_ns()
 
-    two, one = map(
-        statistics.median, zip(*((time_per_read(2), time_per_read(1)) for _ in range(rounds)), strict=True)
-    )
+    def time_per_read(threads: ThreadPoolExecutor, count: int) -> float:
+        starts, ends = zip(
+            *threads.map(read, [client] * count, [threading.Barrier(count)] * count), strict=True
+        )
+        return (max(ends) - min(starts)) / (count * passes * keys)
+
+    with ThreadPoolExecutor(2) as threads:
+        times = [(time_per_read(threads, 2), time_per_read(threads, 1)) for _ in range(rounds * 3)]
+    two, one = map(statistics.median, zip(*times, strict=True))
     return row("get on two threads, free-threaded", two, one, "one thread", 1.7)
 
 
+def in_free_threaded_python(rounds: int) -> Iterator[Row]:
+    python = Path(os.environ.get("KERMES_FREE_THREADED", ROOT / ".tools/free-threaded/bin/python"))
+    if not python.is_file():
+        sys.exit(f"{python} is missing: scripts/bench installs it, or set KERMES_FREE_THREADED")
+    with tempfile.NamedTemporaryFile() as output:
+        command = [python, __file__, f"--rounds={rounds}", f"--json={output.name}"]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        yield from json.load(output)
+
+
 def measure(options: argparse.Namespace, stack: ExitStack) -> Iterator[Row]:
-    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
         # The peers would turn the interpreter's lock back on.
         yield two_threads(options.rounds)
         return
+    if not options.only:
+        # It needs two cores, so it comes before this process is pinned.
+        yield from in_free_threaded_python(options.rounds)
     import burner_redis  # noqa: PLC0415
     import credish  # noqa: PLC0415
     import fakeredis  # noqa: PLC0415

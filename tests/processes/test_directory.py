@@ -11,7 +11,7 @@ import pytest
 import redis
 
 import kermes
-from tests.processes.support import owner_of, run, stopped
+from tests.processes.support import owner_of, run, running, stopped
 from tests.python.conftest import blocked_clients, python, wait_until
 from tests.support.servers import Server, free_port
 
@@ -160,6 +160,20 @@ def test_a_process_that_scribbles_on_its_channel_harms_only_itself(tmp_path):
         run(tmp_path, program)
         assert (client.keys(), client.get("key")) == ([b"key"], b"value")
         wait_until(lambda: len(client.client_list()) == 1)
+
+
+def test_an_owner_serves_others_while_its_own_code_holds_the_interpreters_lock(tmp_path):
+    # A call through `PyDLL` keeps the lock.
+    program = (
+        "import ctypes, kermes\ns, c = kermes.Store('.'), ctypes.PyDLL('')\nc.write(1, b'!', 1); c.pause()"
+    )
+    with running("-c", program, cwd=tmp_path) as owner:
+        assert owner.stdout.read(1) == "!"
+        with kermes.Store(tmp_path) as store:
+            assert (kermes.Redis(store=store).eval("return redis.call('incr', 'n')", 0), store.is_owner) == (
+                1,
+                False,
+            )
 
 
 def test_repeated_reads_do_not_reach_the_owner(tmp_path):

@@ -27,8 +27,6 @@ use crate::fork::{self, Private, Socket};
 
 pub const MARK: u8 = 0;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// How often a waiting caller looks up.
-const TICK: Duration = Duration::from_millis(100);
 
 #[cfg(target_os = "linux")]
 const FLAGS: (SendFlags, RecvFlags, SocketFlags) =
@@ -46,6 +44,11 @@ pub struct Welcome {
     pub process: u64,
     /// As [`legacy::pack_settings`] has them.
     pub settings: Vec<u8>,
+}
+
+/// How often a waiting caller looks up.
+pub fn tick(patience: Duration) -> Duration {
+    Duration::from_millis(100).min(patience / 4)
 }
 
 fn send(socket: &Socket, words: &[&[u8]], descriptors: &[BorrowedFd]) -> io::Result<()> {
@@ -110,7 +113,7 @@ pub fn connect(address: &SocketAddrUnix, patience: Duration) -> io::Result<Socke
 pub fn greet(socket: Socket, name: &str, patience: Duration) -> io::Result<Welcome> {
     send(&socket, &[VERSION.as_bytes(), name.as_bytes()], &[])?;
     let (descriptors, answer) = (receive_descriptors(&socket, patience)?, receive(&socket)?);
-    socket.set_read_timeout(Some(TICK.min(patience / 4)))?;
+    socket.set_read_timeout(Some(tick(patience)))?;
     let number = |bytes: &[u8]| bytes.try_into().map(u64::from_le_bytes).map_err(|_| ErrorKind::InvalidData);
     match (wire::take_command(&mut answer.as_slice()).as_deref(), <[OwnedFd; 3]>::try_from(descriptors)) {
         (Some([b"welcome", epoch, process, settings]), Ok([slot, bell, versions])) => Ok(Welcome {

@@ -12,7 +12,7 @@ use super::channel::{Channel, Lost};
 use super::slot::{Side, Slot};
 use super::succession::{self, TIMED_OUT};
 use super::wire::{self, Kind, Request, Response, Status};
-use super::{PATIENCE, Place, is_attached};
+use super::{PATIENCE, Place, greeting, is_attached};
 use crate::client::{Client, Handle, Modes, Topic};
 use crate::context::Door;
 use crate::engine::Engine;
@@ -128,9 +128,9 @@ impl Line {
                 is_interrupted = true;
                 slot.set_interrupted(true);
             }
-            let is_suspect = silent_since.get_or_insert_with(Instant::now).elapsed() >= suspicion;
-            let patience = timeout.saturating_sub(suspicion);
-            silent_since.take_if(|_| is_suspect).is_none()
+            let silence = silent_since.get_or_insert_with(Instant::now).elapsed() + greeting::tick(timeout);
+            let patience = timeout.saturating_sub(silence).max(timeout / 2);
+            silent_since.take_if(|_| silence >= suspicion).is_none()
                 || !door.waiting(|| succession::is_owner_stopped(engine, patience))
                 // The answer may have come meanwhile, and then its ring is on the way.
                 || (slot.is_due(Side::Caller) && !std::mem::replace(&mut has_had_grace, true))
