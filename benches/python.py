@@ -153,7 +153,7 @@ def two_threads(rounds: int) -> Row:
     client = kermes.Redis(store=kermes.Store())
     client.mset({f"key:{number:012}": "sixteen letters." for number in range(keys)})
 
-    def read(client: kermes.Redis, start: threading.Barrier) -> tuple[int, int]:
+    def read(start: threading.Barrier) -> tuple[int, int]:
         own_keys = [f"key:{number:012}" for number in range(keys)]
         assert {client.get(key) for key in own_keys} == {b"sixteen letters."}
         start.wait()
@@ -164,9 +164,7 @@ def two_threads(rounds: int) -> Row:
         return started, time.perf_counter_ns()
 
     def time_per_read(threads: ThreadPoolExecutor, count: int) -> float:
-        starts, ends = zip(
-            *threads.map(read, [client] * count, [threading.Barrier(count)] * count), strict=True
-        )
+        starts, ends = zip(*threads.map(read, [threading.Barrier(count)] * count), strict=True)
         return (max(ends) - min(starts)) / (count * passes * keys)
 
     with ThreadPoolExecutor(2) as threads:

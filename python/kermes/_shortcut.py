@@ -11,6 +11,7 @@ import codecs
 import sys
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from threading import get_ident
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -94,6 +95,12 @@ class Client(Shortcut):
         # The loans are from its first connection. One in its place, such as a mock, gets every call.
         is_plain = _is_stock(getattr(type(own), "connect", None))
         return self._own_loans if is_plain and vars(self).setdefault("_lender", own) is own else None
+
+    def _lend(self, connection: Any, link: _native.Link | None) -> None:
+        super()._lend(connection, link)
+        # Without the interpreter's lock each thread borrows, and all would contend for this one's count.
+        if vars(self).setdefault("_first_borrower", get_ident()) != get_ident():
+            _native.defer_counting(self)
 
 
 def _shapes(options: dict[str, Any]) -> str:

@@ -173,6 +173,20 @@ pub fn set_attribute(object: &Object<'_>, name: &Object<'_>, value: Option<&Obje
     fetched(object.py(), (status == 0).then_some(()))
 }
 
+/// Lets free-threaded Python use an object without counting its references. Only the garbage collector frees it then.
+#[pyfunction]
+pub fn defer_counting(shared: &Object<'_>) {
+    #[cfg(all(Py_GIL_DISABLED, Py_3_14))]
+    {
+        unsafe extern "C" {
+            fn PyUnstable_Object_EnableDeferredRefcount(object: Pointer) -> std::ffi::c_int;
+        }
+        // SAFETY: the thread is attached and the object is alive. Any thread may ask, any number of times.
+        unsafe { PyUnstable_Object_EnableDeferredRefcount(shared.as_ptr()) };
+    }
+    _ = shared;
+}
+
 /// Whether Ctrl-C has been pressed, if this is the main thread. Its handler will then not run for it.
 pub fn take_interrupt(_attached: Python<'_>) -> bool {
     // SAFETY: the thread is attached.

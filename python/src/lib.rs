@@ -46,6 +46,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loans::Loans>()?;
     module.add_class::<shortcut::Shortcut>()?;
     module.add_function(wrap_pyfunction!(awaitable::should_give_way, module)?)?;
+    module.add_function(wrap_pyfunction!(interpreter::defer_counting, module)?)?;
     module.add_function(wrap_pyfunction!(methods::add_methods, module)?)?;
     module.add_function(wrap_pyfunction!(methods::parameters, module)?)?;
     module.add_function(wrap_pyfunction!(serve, module)?)?;
