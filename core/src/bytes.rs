@@ -30,6 +30,65 @@ pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
         }
 }
 
+/// # Safety
+/// `body` has at most [`SHORT`] bytes, and `target` has room for them apart from it.
+#[inline(always)]
+pub unsafe fn copy_short(body: &[u8], target: *mut u8) {
+    /// # Safety
+    /// `body` has from `N` to twice `N` bytes, and `target` has room for them.
+    #[inline(always)]
+    unsafe fn copy_ends<const N: usize>(body: &[u8], target: *mut u8) {
+        for offset in [0, body.len() - N] {
+            // SAFETY: both pieces lie within the body's length.
+            unsafe { target.add(offset).copy_from_nonoverlapping(body.as_ptr().add(offset), N) }
+        }
+    }
+
+    // SAFETY: each size of piece is used for the lengths that it covers.
+    unsafe {
+        match body.len() {
+            8..=16 => copy_ends::<8>(body, target),
+            17..=32 => copy_ends::<16>(body, target),
+            33.. => copy_ends::<32>(body, target),
+            4..8 => copy_ends::<4>(body, target),
+            2..4 => copy_ends::<2>(body, target),
+            1 => target.write(body[0]),
+            0 => {}
+        }
+    }
+}
+
+/// Appends `head`, and each part after a byte of its length. False, with nothing appended, if one is longer than
+/// [`SHORT`] or the buffer might have to grow.
+#[inline(always)]
+pub fn append_counted(buffer: &mut Vec<u8>, head: [u8; 2], parts: &[&[u8]]) -> bool {
+    if buffer.capacity() - buffer.len() < counted_room(parts) {
+        return false;
+    }
+    // SAFETY: the writes follow one another within `counted_room`, and the new length ends where they do.
+    unsafe {
+        let mut target = buffer.as_mut_ptr().add(buffer.len());
+        target.cast::<[u8; 2]>().write(head);
+        target = target.add(head.len());
+        for part in parts {
+            if part.len() > SHORT {
+                return false;
+            }
+            target.write(part.len() as u8);
+            copy_short(part, target.add(1));
+            target = target.add(1 + part.len());
+        }
+        buffer.set_len(target.offset_from_unsigned(buffer.as_ptr()));
+    }
+    true
+}
+
+/// The spare capacity that [`append_counted`] asks for.
+#[inline(always)]
+pub fn counted_room(parts: &[&[u8]]) -> usize {
+    parts.len().saturating_mul(1 + SHORT).saturating_add(2)
+}
+
 /// Up to 16 bytes that go before or after a body: a little-endian word and then zeros.
 #[derive(Clone, Copy)]
 pub struct Edge {
@@ -46,16 +105,6 @@ pub fn can_frame(buffer: &Vec<u8>, body: &[u8]) -> bool {
 /// Appends `head`, `body` and `tail`.
 #[inline(always)]
 pub fn append_framed(buffer: &mut Vec<u8>, head: Edge, body: &[u8], tail: Edge) {
-    /// # Safety
-    /// `body` has from `N` to twice `N` bytes, and `target` has room for them.
-    #[inline(always)]
-    unsafe fn copy_ends<const N: usize>(body: &[u8], target: *mut u8) {
-        for offset in [0, body.len() - N] {
-            // SAFETY: both pieces lie within the body's length.
-            unsafe { target.add(offset).copy_from_nonoverlapping(body.as_ptr().add(offset), N) }
-        }
-    }
-
     assert!(head.length <= 16 && can_frame(buffer, body) && tail.length <= 8);
     let (start, head_length) = (buffer.len(), usize::from(head.length));
     // SAFETY: all writes are within `ROOM`, and together they cover the bytes that are added.
@@ -66,15 +115,7 @@ pub fn append_framed(buffer: &mut Vec<u8>, head: Edge, body: &[u8], tail: Edge) 
             target.add(8).cast::<[u8; 8]>().write([0; 8]);
         }
         let target = target.add(head_length);
-        match body.len() {
-            8..=16 => copy_ends::<8>(body, target),
-            17..=32 => copy_ends::<16>(body, target),
-            33.. => copy_ends::<32>(body, target),
-            4..8 => copy_ends::<4>(body, target),
-            2..4 => copy_ends::<2>(body, target),
-            1 => target.write(body[0]),
-            0 => {}
-        }
+        copy_short(body, target);
         if tail.length != 0 {
             target.add(body.len()).cast::<[u8; 8]>().write(tail.word.to_le_bytes());
         }

@@ -4,7 +4,7 @@
 //! arguments, and each argument's length and bytes; numbers are LEB128. An entry without arguments is no command: its
 //! first number is the time at which the rest of the transaction ran.
 
-use crate::bytes::{Edge, ROOM, SHORT, append_framed, can_frame};
+use crate::bytes::{SHORT, append_counted, counted_room};
 use crate::clock::Timestamp;
 use crate::keyspace::Database;
 
@@ -17,47 +17,36 @@ pub enum Effect {
 const ONE_BYTE: usize = 0x80;
 const _: () = assert!(SHORT < ONE_BYTE);
 
-#[inline(never)]
-fn with_number(mut bytes: Vec<u8>, mut number: usize) -> Vec<u8> {
-    while number >= ONE_BYTE {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-    bytes
-}
-
-/// It leaves room for the next short one.
-#[inline(never)]
-fn with_argument(bytes: Vec<u8>, argument: &[u8]) -> Vec<u8> {
-    let mut bytes = with_number(bytes, argument.len());
-    bytes.reserve(argument.len() + ROOM);
-    bytes.extend_from_slice(argument);
-    bytes
-}
-
 #[derive(Default)]
 pub struct Effects(Vec<u8>);
 
 impl Effects {
     #[inline(never)]
     pub fn push(&mut self, database: Database, arguments: &[&[u8]]) {
-        // A local buffer stays in registers: stores through a field's pointer might change the field.
-        let mut bytes = std::mem::take(&mut self.0);
-        if (database | arguments.len()) < ONE_BYTE {
-            bytes.extend_from_slice(&[database as u8, arguments.len() as u8]);
-        } else {
-            bytes = with_number(with_number(bytes, database), arguments.len());
+        let head = [database as u8, arguments.len() as u8];
+        if (database | arguments.len()) >= ONE_BYTE || !append_counted(&mut self.0, head, arguments) {
+            self.push_any(database, arguments);
         }
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, database: Database, arguments: &[&[u8]]) {
+        self.0.reserve(counted_room(&arguments[..arguments.len().min(ONE_BYTE)]));
+        self.push_number(database);
+        self.push_number(arguments.len());
         for argument in arguments {
-            if can_frame(&bytes, argument) {
-                let length = Edge { word: argument.len() as u64, length: 1 };
-                append_framed(&mut bytes, length, argument, Edge { word: 0, length: 0 });
-            } else {
-                bytes = with_argument(bytes, argument);
-            }
+            self.push_number(argument.len());
+            self.0.extend_from_slice(argument);
         }
-        self.0 = bytes;
+    }
+
+    #[inline]
+    fn push_number(&mut self, mut number: usize) {
+        while number >= ONE_BYTE {
+            self.0.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.0.push(number as u8);
     }
 
     pub fn push_time(&mut self, now: Timestamp) {
@@ -91,5 +80,34 @@ impl Effects {
             arguments.push(bytes.split_off(..length)?);
         }
         Some(if arguments.is_empty() { Effect::Time(first as Timestamp) } else { Effect::Command(first) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Effect, Effects};
+
+    #[test]
+    fn commands_of_every_size_are_read_back() {
+        let (mut random, mut effects) = (fastrand::Rng::with_seed(1), Effects::default());
+        let text: Vec<u8> = (0..=255).collect();
+        let mut command = |_| {
+            let (count, longest) = random.choice([(3, 70), (9, 9), (200, 60), (3, 200)]).unwrap();
+            let arguments =
+                (0..random.usize(1..=count)).map(|skip| &text[skip % 50..][..random.usize(..longest)]);
+            (arguments.collect::<Vec<_>>(), random.choice([0, 127, 128]).unwrap())
+        };
+        let commands: Vec<_> = (0..500).map(&mut command).collect();
+        for (arguments, database) in &commands {
+            effects.push(*database, arguments);
+        }
+        let (mut bytes, mut read) = (effects.as_bytes(), Vec::new());
+        for (arguments, database) in &commands {
+            assert!(
+                matches!(Effects::read(&mut bytes, &mut read), Some(Effect::Command(found)) if found == *database)
+            );
+            assert_eq!(&read, arguments);
+        }
+        assert!(bytes.is_empty());
     }
 }

@@ -53,9 +53,11 @@ fn no_star_of_argrep_matches_an_empty_value() {
 
 #[test]
 fn a_refused_command_misses_the_keys_that_it_would_in_redis() {
-    let reply = last_reply(&["SET k a", "ZINTER 3 before k after", "XAUTOCLAIM s g c x 0", "INFO stats"]);
+    let refused =
+        ["ZINTER 3 before k after", "XAUTOCLAIM s g c x 0", "BITOP OR d before set after", "LCS set after"];
+    let reply = last_reply(&[&["SET k a", "SADD set a"], &refused[..], &["INFO stats"]].concat());
     let Value::Bytes(statistics) = reply else { panic!("{reply:?} is no text") };
-    assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:2\r\n"));
+    assert!(String::from_utf8(statistics).unwrap().contains("keyspace_misses:4\r\n"));
 }
 
 #[test]

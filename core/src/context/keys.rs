@@ -120,8 +120,10 @@ impl<'a> Context<'a> {
         self.view(name).map(string_of).transpose()
     }
 
+    /// Fails at the first key of another type.
     pub fn read_strings(&mut self, names: &[&[u8]]) -> Result<Vec<Option<Text<'_>>>> {
-        self.view_many(names).into_iter().map(|view| view.map(string_of).transpose()).collect()
+        names.iter().try_for_each(|name| self.read_string(name).map(drop))?;
+        self.view_again(names).map(|view| view.map(string_of).transpose()).collect()
     }
 
     #[inline(always)]

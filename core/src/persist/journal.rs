@@ -101,7 +101,7 @@ impl Journal {
     }
 
     /// Logs a transaction, which still holds its locks. Returns the position to sync, or `None` if it is lost.
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, effects: &[u8]) -> Option<u64> {
         if self.opener.is_current() { self.log.append(effects) } else { None }
     }
@@ -170,19 +170,23 @@ impl Journal {
     }
 
     /// Refuses a write that the log could not keep, before it changes anything.
-    #[inline]
+    #[inline(always)]
     pub fn admit(&self, features: Features, arguments: &[&[u8]]) -> crate::Result<()> {
-        let bytes: usize = arguments.iter().map(|argument| argument.len() + 4).sum();
-        if bytes < LARGE_COMMAND && self.opener.is_current() && !features.contains(Features::UNWRITABLE) {
-            return Ok(());
-        }
-        self.admit_unusual(bytes as u64)
+        // This is quicker than adding the lengths up.
+        const MOST: usize = LARGE_COMMAND.isqrt() - 4;
+        let is_small = arguments.len() <= MOST && arguments.iter().all(|argument| argument.len() <= MOST);
+        let is_writable = self.opener.is_current() && !features.contains(Features::UNWRITABLE);
+        if is_small && is_writable { Ok(()) } else { self.admit_any(is_writable, arguments) }
     }
 
-    #[cold]
-    fn admit_unusual(&self, bytes: u64) -> crate::Result<()> {
+    #[inline(never)]
+    fn admit_any(&self, is_writable: bool, arguments: &[&[u8]]) -> crate::Result<()> {
+        let bytes: usize = arguments.iter().map(|argument| argument.len() + 4).sum();
+        if bytes < LARGE_COMMAND && is_writable {
+            return Ok(());
+        }
         self.refusal().map_or(Ok(()), Err)?;
-        self.log.make_room(bytes).map_err(|error| disk_error(&error.to_string()))
+        self.log.make_room(bytes as u64).map_err(|error| disk_error(&error.to_string()))
     }
 
     #[cold]

@@ -18,6 +18,8 @@ use crate::reply::{Encoding, Protocol, Reply};
 use crate::session::{Outcome, Worker};
 
 const BATCH: usize = 64;
+/// A command with more arguments is timed on its own.
+const LONGEST_SHARING: usize = 32;
 
 /// A turn ends once it has taken or written this many bytes, so that no pipeline starves the other connections.
 pub(super) const TURN_BYTES: usize = 256 << 10;
@@ -163,15 +165,13 @@ impl Turn<'_> {
             {
                 continue;
             }
-            let has_own_lap = !call.command.is(shareable) || call.end - call.start > 32;
-            if has_own_lap {
+            if call.command.is(shareable) && call.end - call.start <= LONGEST_SHARING {
+                halt = self.run_command(call, &arguments[call.start..call.end]);
+                done += usize::from(halt != Some(Halt::Stalled));
+            } else {
                 self.lap(&calls[timed..done], arguments, progress);
-                timed = done;
-            }
-            halt = self.run_command(call, &arguments[call.start..call.end]);
-            done += usize::from(halt != Some(Halt::Stalled));
-            if has_own_lap {
-                self.lap(&calls[timed..done], arguments, progress);
+                halt = self.run_in_own_lap(call, arguments, progress);
+                done += usize::from(halt != Some(Halt::Stalled));
                 timed = done;
             }
             if halt.is_some() {
@@ -182,6 +182,15 @@ impl Turn<'_> {
         self.worker.end_batch();
         if let Some(last) = calls[..done].last() {
             *input = &input[input.len() - last.unread..];
+        }
+        halt
+    }
+
+    #[inline(never)]
+    fn run_in_own_lap(&mut self, call: &Call, arguments: &[&[u8]], progress: &mut Progress) -> Option<Halt> {
+        let halt = self.run_command(call, &arguments[call.start..call.end]);
+        if halt != Some(Halt::Stalled) {
+            self.lap(&[*call], arguments, progress);
         }
         halt
     }
@@ -206,8 +215,13 @@ impl Turn<'_> {
         let Some(last) = calls.last() else { return };
         let now = Instant::now();
         let each = (now - std::mem::replace(&mut progress.clock, now)).as_nanos() as u64 / calls.len() as u64;
-        let runs = calls.chunk_by(|one, next| std::ptr::eq(one.command, next.command));
-        self.scratch.stopwatch.record(runs.map(|run| (run[0].command, run.len())), each);
+        let address = |call: &Call| std::ptr::from_ref(call.command).addr();
+        // A pipeline often repeats one command, and this tells without a branch for each call.
+        if calls.iter().fold(0, |differences, call| differences | (address(call) ^ address(last))) == 0 {
+            self.scratch.stopwatch.record([(last.command, calls.len())].into_iter(), each);
+        } else {
+            self.scratch.stopwatch.record(calls.iter().map(|call| (call.command, 1)), each);
+        }
         if Stopwatch::is_slow(self.worker.engine(), each) {
             for call in calls {
                 Stopwatch::report(self.client, call.command, &arguments[call.start..call.end], each);

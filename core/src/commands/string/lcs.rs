@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use crate::commands::prelude::*;
 
+const NOT_STRINGS: Error = Error::new("ERR The specified keys must contain string values");
+
 /// A stretch that both strings have, as its places in the first and in the second.
 type Match = (Range<usize>, Range<usize>);
 
@@ -47,9 +49,9 @@ fn matches(first: &[u8], second: &[u8]) -> Vec<Match> {
 
 pub fn lcs(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let limit = cx.settings().proto_max_bulk_len();
-    let strings = cx
-        .read_strings(args.several(2)?)
-        .map_err(|_| Error::new("ERR The specified keys must contain string values"))?;
+    let views = cx.view_many(args.several(2)?).into_iter();
+    let strings = views.map(|view| view.map(|view| view.text().ok_or(NOT_STRINGS)).transpose());
+    let strings = strings.collect::<Result<Vec<_>>>()?;
     let [first, second] = [0, 1].map(|index| strings[index].as_deref().unwrap_or_default());
 
     let (mut only_length, mut indexes, mut with_lengths, mut shortest) = (false, false, false, 0);

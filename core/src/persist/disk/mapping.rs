@@ -7,6 +7,8 @@ use std::{fs, io};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use crate::bytes::{SHORT, copy_short};
+
 /// No reference to the mapped bytes is ever made, because the file is also written through its descriptor.
 pub struct Mapping(MmapRaw);
 
@@ -31,6 +33,23 @@ impl Mapping {
         // SAFETY: the range is inside the mapping, `&mut self` excludes its other writers, and `bytes` cannot
         // overlap it because nothing refers to it.
         unsafe { self.0.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Writes `header` and then `payload`, a short one without a call.
+    #[inline(always)]
+    pub fn write_frame(&mut self, offset: usize, header: [u8; 8], payload: &[u8]) {
+        assert!(offset.checked_add(header.len() + payload.len()).is_some_and(|end| end <= self.0.len()));
+        // SAFETY: as in `write`.
+        unsafe {
+            let target = self.0.as_mut_ptr().add(offset);
+            target.cast::<[u8; 8]>().write(header);
+            let target = target.add(header.len());
+            if payload.len() <= SHORT {
+                copy_short(payload, target);
+            } else {
+                target.copy_from_nonoverlapping(payload.as_ptr(), payload.len());
+            }
+        }
     }
 
     #[inline]

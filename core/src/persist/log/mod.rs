@@ -78,7 +78,7 @@ impl Log {
     }
 
     /// Appends a record, which is not empty, and returns the position after it. `None` if it was not written.
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, record: &[u8]) -> Option<u64> {
         let header = (record.len() <= LONGEST_FRAME).then(|| FrameHeader::new(record, false));
         let mut tail = lock(&self.tail);

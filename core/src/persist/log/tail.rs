@@ -75,8 +75,7 @@ impl Tail {
         let start = (self.end - range.start) as usize;
         // Unlocking waits for these stores, so their cache lines should be here by the time they are needed.
         mapping.prefetch(start + PREFETCH_DISTANCE);
-        mapping.write(start, &header.to_bytes());
-        mapping.write(start + FRAME_HEADER_LENGTH, record);
+        mapping.write_frame(start, header.to_bytes(), record);
         self.advance(after);
         true
     }

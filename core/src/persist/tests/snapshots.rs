@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::keyspace::{Keeper, SharedString};
-use crate::persist::directory::{Directory, Kind, NamedFile};
+use crate::persist::directory::{Directory, Kind};
 use crate::persist::disk::Access;
 use crate::persist::export::{Sink, export};
 use crate::persist::rdb::FileWriter;
@@ -16,8 +16,8 @@ struct Meddling<'a> {
 }
 
 impl Sink for Meddling<'_> {
-    fn file(&self) -> &NamedFile {
-        self.writer.file()
+    fn path(&self) -> &Path {
+        self.writer.path()
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<(), StorageError> {
