@@ -1,5 +1,6 @@
 //! Searches for an order of a history's operations that respects real time and gives every recorded reply.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use kermes::Value;
@@ -47,7 +48,17 @@ pub fn is_linearizable(clients: &[Vec<Operation>]) -> bool {
         let Some(first_return) = next.clone().map(|(_, operation)| operation.returned).min() else {
             return true;
         };
-        for (client, operation) in next.filter(|(_, operation)| operation.called <= first_return) {
+        let mut choices: Vec<_> = next.filter(|(_, operation)| operation.called <= first_return).collect();
+        // A read that fits now loses nothing by coming first.
+        let fits = |(_, read): &&(_, &Operation)| {
+            read.action.is_read() && read.told.allows(&state.clone().apply(&read.action))
+        };
+        if let Some(&read) = choices.iter().find(fits) {
+            choices = vec![read];
+        }
+        // The last is tried first, and most operations take effect in the order of their returns.
+        choices.sort_by_key(|(_, operation)| Reverse(operation.returned));
+        for (client, operation) in choices {
             let (mut progress, mut applied) = (progress.clone(), state.clone());
             progress[client] += 1;
             let applied = operation.told.allows(&applied.apply(&operation.action)).then_some(applied);

@@ -38,6 +38,12 @@ pub enum Action {
     Swap(usize),
 }
 
+impl Action {
+    pub fn is_read(&self) -> bool {
+        matches!(self, Self::Get(_) | Self::GetMany(_) | Self::Length(_) | Self::Count)
+    }
+}
+
 #[derive(Clone, Debug, Default, Hash, PartialEq, Eq)]
 pub struct State {
     /// Each with whether it has a deadline.

@@ -87,7 +87,8 @@ fn history_of(scratch: &Path, seed: u64) -> Vec<Operation> {
     record.split_inclusive('\n').zip(actions(seed)).filter_map(read).collect()
 }
 
-struct Worker(Child);
+/// With the seed of its first thread.
+struct Worker(Child, u64);
 
 impl Drop for Worker {
     fn drop(&mut self) {
@@ -97,6 +98,17 @@ impl Drop for Worker {
 }
 
 impl Worker {
+    /// It is the owner, so what it had under way cannot take effect afterwards.
+    fn kill(self, scratch: &Path) {
+        let seeds = self.1..self.1 + THREADS;
+        drop(self);
+        for path in seeds.map(|seed| record_path(scratch, seed)) {
+            if let Some(record) = fs::read_to_string(&path).ok().filter(|record| record.ends_with(' ')) {
+                fs::write(path, format!("{record}{} ?\n", now())).unwrap();
+            }
+        }
+    }
+
     fn leave(mut self) {
         self.0.stdin = None;
         assert!(self.0.wait().unwrap().success());
@@ -126,7 +138,10 @@ impl Crowd<'_> {
                 "--nocapture",
             ]);
             command.env(DIRECTORY, self.scratch).env(SEED, self.seeds.end.to_string());
-            self.workers.push(Worker(command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap()));
+            self.workers.push(Worker(
+                command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap(),
+                self.seeds.end,
+            ));
             self.seeds.end += THREADS;
         }
         let (started, mut enough) = (Instant::now(), None);
@@ -180,7 +195,7 @@ fn processes_are_linearizable_through_exits_and_kills() {
         for takeover in 0..TAKEOVERS {
             let place = crowd.reign();
             let owner = crowd.workers.swap_remove(place);
-            if is_killed(takeover) { drop(owner) } else { owner.leave() }
+            if is_killed(takeover) { owner.kill(scratch.path()) } else { owner.leave() }
         }
         crowd.reign();
         assert!(round != 0 || (0..20).any(|_| crowd.uses_kept_replies()));
