@@ -42,6 +42,7 @@ SUITES = {
     "memory": ["server.py", "memory"],
     "eviction": ["server.py", "eviction"],
     "persistence": ["persistence.py"],
+    "operations": ["operations.py"],
 }
 
 
