@@ -63,12 +63,14 @@ def catch_up(primary: Server, *replicas: Server) -> None:
         eventually(lambda replica=replica: has_all(replica))
 
 
-def contents(server: Server, ignored: set[str] = _LOCAL_STREAM_FIELDS) -> dict[tuple[str, ...], Any]:
+def contents(server: Server) -> dict[tuple[str, ...], Any]:
     """Everything that a server holds, in a form that is equal for equal data."""
 
     def comparable(reply: Any) -> Any:
         if isinstance(reply, dict):
-            return {name: comparable(value) for name, value in reply.items() if name not in ignored}
+            return {
+                name: comparable(value) for name, value in reply.items() if name not in _LOCAL_STREAM_FIELDS
+            }
         return [comparable(item) for item in reply] if isinstance(reply, list) else reply
 
     found, database = {}, ""

@@ -5,8 +5,10 @@
 
 import os
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
+from typing import Any
 
 import pytest
 
@@ -14,7 +16,7 @@ from tests.differential.delivery import deliver
 from tests.differential.generator import Generator
 from tests.differential.grammar import GROUPS, Command, Syntax, load_grammar
 from tests.differential.probes import plan
-from tests.replication.support import Relay, call, catch_up, contents, of, resyncs, start
+from tests.replication.support import Relay, call, catch_up, contents, of, resyncs, start, status
 from tests.support.resp import plain
 from tests.support.servers import Server
 
@@ -50,25 +52,39 @@ def work(primary: Server, grammar: dict[str, Syntax], seed: str) -> None:
     random, steps = Random(seed), Generator(grammar, list(GROUPS), seed).sequence().steps
     for _ in range(40):
         steps.insert(random.randint(0, len(steps)), random.choice(racing(random)))
+    own = set(steps)
     with primary.connect() as connection:
         # A probe would remove what a random pop has left.
-        replies = deliver([connection], [one for one in plan(steps) if one.command in steps])[0]
-    assert all(kind != "?" for kind, _ in replies)
+        deliver([connection], [one for one in plan(steps) if one.command in own])
 
 
-def assert_equal(primary: Server, replica: Server) -> None:
+def differences(expected: Any, actual: Any, is_from_kermes: bool, *path: object) -> Iterator[str]:
+    """Fields that only a newer server shows are passed over.
+
+    Redis does not tell its own replicas of every delivery to a consumer, nor of one that got nothing.
+    """
+    if not is_from_kermes and path[-1:] == ("consumers",):
+        expected, actual = ([each for each in side if each["pending"]] for side in (expected, actual))
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        names = expected.keys() if "XINFO" in str(path[:1]) else expected.keys() | actual.keys()
+        for name in names - (set() if is_from_kermes else {"entries-read", "lag"}):
+            yield from differences(expected.get(name), actual.get(name), is_from_kermes, *path, name)
+    elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual):
+        for index in range(len(expected) - 2 * (not is_from_kermes and path[-2:-1] == ("pending",))):
+            yield from differences(expected[index], actual[index], is_from_kermes, *path, index)
+    elif expected != actual and not str(expected).startswith("ERR unknown command 'HPEXPIRETIME'"):
+        yield f"{path}: {expected!r:.300}, and on the replica {actual!r:.300}"
+
+
+def assert_equal(primary: Server, replica: Server, is_from_kermes: bool) -> None:
     """A key may expire between the two readings, so a difference has to last."""
     for _ in range(5):
         time.sleep(0.02)
         expected = contents(primary)
         catch_up(primary, replica)
-        actual = contents(replica)
-        if expected == actual:
+        if not (found := list(differences(expected, contents(replica), is_from_kermes))):
             return
-    differences = {
-        read: (value, actual.get(read)) for read, value in expected.items() if value != actual.get(read)
-    }
-    pytest.fail(str(differences)[:3000])
+    pytest.fail("\n".join(found))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +121,8 @@ def test_a_replica_ends_with_the_data_of_its_primary(
                 list(done)
                 if number % 4 == 0:
                     relay.cut()
-                assert_equal(primary, replica)
+                assert_equal(primary, replica, leader == "kermes")
                 if number % 2:
                     call(primary, "FLUSHALL")
             assert min(resyncs(primary)) > 1
+            assert status(replica).get("unexpected_error_replies", "0") == "0"

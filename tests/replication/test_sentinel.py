@@ -15,7 +15,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from tests.replication.support import call, catch_up, contents, of, status
+from tests.replication.support import call, catch_up, contents, of
 from tests.server.support import eventually
 from tests.support.servers import ROOT, Server, find_program, free_port, kermes_binary, start_kermes
 
@@ -25,6 +25,13 @@ pytestmark = pytest.mark.outside
 def configuration(path: Path, *lines: str) -> Path:
     path.write_text("".join(f"{line}\n" for line in lines))
     return path
+
+
+def role_of(server: Server) -> list[object]:
+    """Sentinel disconnects a server's clients when it changes its role."""
+    with suppress(ConnectionError):
+        return call(server, "ROLE")
+    return []
 
 
 def test_no_write_that_wait_confirmed_is_lost_and_the_old_primary_rejoins(tmp_path: Path) -> None:
@@ -63,13 +70,13 @@ def test_no_write_that_wait_confirmed_is_lost_and_the_old_primary_rejoins(tmp_pa
         stack.callback(stop.set)
         eventually(lambda: len(confirmed) > 200)
         old.stop(kill=True)
-        eventually(lambda: status(new)["role"] == "master", seconds=90)
+        eventually(lambda: role_of(new)[:1] == ["master"], seconds=90)
         written.clear()
         eventually(lambda: written)
         assert group.discover_master("kermes") == ("127.0.0.1", new.port)
 
         old.start()
-        eventually(lambda: status(old).get("master_link_status") == "up", seconds=90)
+        eventually(lambda: role_of(old)[3:4] == ["connected"], seconds=90)
         before = len(confirmed)
         eventually(lambda: len(confirmed) > before + 200)
         stop.set()
