@@ -73,20 +73,18 @@ pub fn receive(engine: &Arc<Engine>, source: &mut dyn Read, extent: Extent) -> R
         Extent::Length(length) => (length, &[][..]),
         Extent::UpTo(mark) => (u64::MAX, mark),
     };
-    let (mut input, mut loader, mut database) =
-        (Input::new(source, length).with_checksum(), Loader::new(engine), 0);
-    let mut read = || {
-        rdb::read_whole(&mut input, &limits(&engine.settings), &mut |item| match item {
-            Item::Property(STREAM_DATABASE, value) => {
-                database = parse_integer(value).and_then(|number| number.try_into().ok()).unwrap_or(0);
-                loader.check_database(database).map_err(|error| Invalid::Unsupported(error.to_string()))
-            }
-            item => loader.load(item),
+    let (mut input, mut database) = (Input::new(source, length).with_checksum(), 0);
+    let outcome = Loader::new(engine).load_all(|load| {
+        rdb::read_whole(&mut input, &limits(&engine.settings), &mut |item| {
+            let Item::Property(STREAM_DATABASE, number) = item else { return load(item) };
+            database = parse_integer(number).and_then(|number| number.try_into().ok()).unwrap_or(0);
+            let lacked = || Invalid::Unsupported(format!("database {database} is beyond `databases`"));
+            (database < engine.keyspace.databases()).then_some(()).ok_or_else(lacked)
         })?;
         let has_ended = input.take(mark.len() as u64)? == mark
             && (input.is_finished() || (!mark.is_empty() && input.is_drained()));
         if has_ended { Ok(()) } else { Err(Invalid::Malformed("it does not end where it should")) }
-    };
-    read().map_err(|invalid| invalid.at(Path::new(NAME), input.offset()))?;
+    });
+    outcome.map_err(|invalid| invalid.at(Path::new(NAME), input.offset()))?;
     Ok(database)
 }

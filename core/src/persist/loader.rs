@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::rdb::{self, Invalid, Item, Limits, Record};
 use crate::client::{Client, Modes};
+use crate::clock::Timestamp;
 use crate::effects::{Effect, Effects};
 use crate::engine::Engine;
-use crate::keyspace::{Database, Participant, Plan};
+use crate::keyspace::{Content, Database, Participant, Plan};
 use crate::reply::{self, Encoding, Protocol, Reply};
 use crate::script::Policy;
 use crate::session::{Outcome, Worker};
@@ -18,6 +19,28 @@ use crate::{Error, commands};
 pub fn limits(settings: &Settings) -> Limits {
     let set = SetLimits { integers: settings.set_max_intset_entries(), packed: settings.set_limits() };
     Limits { hash: settings.hash_limits(), set, sorted_set: settings.sorted_set_limits() }
+}
+
+const BATCH: usize = 64;
+const LONGEST_BATCHED: usize = 256;
+
+/// Strings of one database.
+#[derive(Default)]
+struct Batch {
+    database: Database,
+    /// The length of each key and value in `bytes`, and the deadline.
+    strings: Vec<(usize, usize, Option<Timestamp>)>,
+    bytes: Vec<u8>,
+}
+
+impl Batch {
+    fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        let mut rest = self.bytes.as_slice();
+        self.strings.iter().filter_map(move |&(key, value, deadline)| {
+            let (key, value) = (rest.split_off(..key)?, Content::Bytes(rest.split_off(..value)?));
+            Some(Record { database: self.database, key, deadline, value })
+        })
+    }
 }
 
 /// One thread's means of loading.
@@ -35,6 +58,39 @@ impl<'a> Loader<'a> {
         client.modes.insert(Modes::REPLAYING);
         let reply = Reply::new(Encoding::Packed, Protocol::Resp3);
         Self { engine, participant: engine.keyspace.register(), worker: Worker::new(engine), client, reply }
+    }
+
+    /// Loads the items that `read` passes on. Short strings wait in batches, whose places are fetched together.
+    pub fn load_all(
+        &mut self,
+        read: impl FnOnce(&mut dyn FnMut(Item) -> rdb::Result<()>) -> rdb::Result<()>,
+    ) -> rdb::Result<()> {
+        let mut batch = Batch::default();
+        read(&mut |item| match item {
+            Item::Key(Record { database, key, deadline, value: Content::Bytes(value) })
+                if key.len() + value.len() <= LONGEST_BATCHED && database < self.engine.keyspace.databases() =>
+            {
+                if batch.strings.len() == BATCH || batch.database != database {
+                    self.insert_batch(&mut batch)?;
+                    batch.database = database;
+                }
+                batch.bytes.extend_from_slice(key);
+                batch.bytes.extend_from_slice(value);
+                batch.strings.push((key.len(), value.len(), deadline));
+                Ok(())
+            }
+            item => self.load(item),
+        })?;
+        self.insert_batch(&mut batch)
+    }
+
+    fn insert_batch(&mut self, batch: &mut Batch) -> rdb::Result<()> {
+        let (keyspace, database) = (&self.engine.keyspace, batch.database);
+        keyspace.reader(&self.participant).prefetch(database, batch.records().map(|it| keyspace.key(it.key)));
+        batch.records().try_for_each(|record| self.insert(record))?;
+        batch.strings.clear();
+        batch.bytes.clear();
+        Ok(())
     }
 
     pub fn load(&mut self, item: Item) -> rdb::Result<()> {
@@ -63,7 +119,7 @@ impl<'a> Loader<'a> {
         Ok(())
     }
 
-    pub fn check_database(&self, database: Database) -> Result<(), Error> {
+    fn check_database(&self, database: Database) -> Result<(), Error> {
         let databases = self.engine.keyspace.databases();
         if database < databases {
             return Ok(());

@@ -45,9 +45,15 @@ impl Awaited {
 impl Replication {
     /// Has a waiter answered once enough replicas have acknowledged.
     pub(crate) fn enlist(&self, engine: &Engine, waiter: &Arc<Waiter>) {
-        self.waiters.lock().push(Arc::clone(waiter));
+        let mut waiters = self.waiters.lock();
+        // Those that have timed out are otherwise removed only when a replica acknowledges.
+        if waiters.len() == waiters.capacity() {
+            waiters.retain(|waiter| waiter.is_waiting());
+        }
+        waiters.push(Arc::clone(waiter));
+        drop(waiters);
         self.feed.lock().ask_for_acknowledgements(&engine.settings);
-        self.answer_waiters(engine);
+        answer_if_met(engine, waiter);
     }
 
     /// Takes a `REPLCONF ACK`.
@@ -57,16 +63,16 @@ impl Replication {
         replica.acknowledge(offset, synced);
         feed.judge_replicas(engine);
         drop(feed);
-        self.answer_waiters(engine);
-    }
-
-    fn answer_waiters(&self, engine: &Engine) {
         self.waiters.lock().retain(|waiter| {
-            if waiter.wait.for_replicas.is_some_and(|awaited| awaited.is_met(engine)) {
-                waiter.end(engine, None);
-            }
+            answer_if_met(engine, waiter);
             waiter.is_waiting()
         });
+    }
+}
+
+fn answer_if_met(engine: &Engine, waiter: &Waiter) {
+    if waiter.wait.for_replicas.is_some_and(|awaited| awaited.is_met(engine)) {
+        waiter.end(engine, None);
     }
 }
 

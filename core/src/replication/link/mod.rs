@@ -9,6 +9,7 @@ mod wire;
 
 use std::io;
 use std::net::{Shutdown, TcpStream};
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::Wake;
 use std::time::{Duration, Instant};
@@ -151,10 +152,12 @@ impl Link {
         let mut pause = Duration::ZERO;
         loop {
             let started = Instant::now();
-            let Err(fault) = self.attempt(engine);
+            let Err(fault) = panic::catch_unwind(AssertUnwindSafe(|| self.attempt(engine)))
+                .unwrap_or_else(|_| Err(Fault::Lasting("an internal error: the link panicked".into())));
             let was_of_use = self.state() == LinkState::Connected && started.elapsed() > SHORTEST_PAUSE;
             self.hang_up();
-            if self.check().is_err() || !self.note_fault(engine, fault) {
+            self.enter(engine, LinkState::Connect);
+            if self.check().is_err() || !self.note_fault(fault) {
                 return;
             }
             pause =
@@ -189,8 +192,7 @@ impl Link {
     }
 
     /// Returns whether to try again.
-    fn note_fault(&self, engine: &Engine, fault: Fault) -> bool {
-        self.enter(engine, LinkState::Connect);
+    fn note_fault(&self, fault: Fault) -> bool {
         let is_halted = matches!(fault, Fault::Lasting(_));
         let (Fault::Passing(reason) | Fault::Diverged(reason) | Fault::Lasting(reason)) = fault;
         // The words may be a primary's, and go into the log and `INFO`.
