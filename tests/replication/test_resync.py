@@ -263,3 +263,13 @@ def test_sync_gives_a_snapshot_of_known_length_and_then_the_commands(kermes_serv
         client.pipeline([("SADD", "s", "a"), ("SPOP", "s"), ("EVAL", "redis.call('INCR', 'n')", 0)])
         commands = [[word for _, word in tool.read()[1]] for _ in range(4)]
         assert commands == [[b"SELECT", b"0"], [b"SADD", b"s", b"a"], [b"SREM", b"s", b"a"], [b"INCR", b"n"]]
+
+
+def test_replicas_that_arrive_within_the_delay_wait_for_each_other() -> None:
+    delay = ("--repl-diskless-sync-delay", "600", "--repl-diskless-sync-max-replicas", "2")
+    with start_kermes(*delay) as primary, start_kermes(*of(primary)) as first:
+        fill(primary, 1000)
+        eventually(lambda: "wait_bgsave" in status(primary).get("slave0", ""))
+        with start_kermes(*of(primary)) as second:
+            catch_up(primary, first, second)
+            assert contents(first) == contents(second) == contents(primary)

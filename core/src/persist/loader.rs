@@ -68,7 +68,8 @@ impl<'a> Loader<'a> {
         let mut batch = Batch::default();
         read(&mut |item| match item {
             Item::Key(Record { database, key, deadline, value: Content::Bytes(value) })
-                if key.len() + value.len() <= LONGEST_BATCHED && database < self.engine.keyspace.databases() =>
+                if key.len() + value.len() <= LONGEST_BATCHED
+                    && database < self.engine.keyspace.databases() =>
             {
                 if batch.strings.len() == BATCH || batch.database != database {
                     self.insert_batch(&mut batch)?;

@@ -2,6 +2,7 @@
 
 mod faults;
 mod mutation;
+mod replacement;
 mod snapshots;
 
 use std::collections::BTreeMap;
