@@ -42,6 +42,7 @@ SUITES = {
     "memory": ["server.py", "memory"],
     "eviction": ["server.py", "eviction"],
     "persistence": ["persistence.py"],
+    "replication": ["replication.py"],
     "operations": ["operations.py"],
 }
 
