@@ -91,6 +91,41 @@ def test_a_replica_hides_what_is_due_and_keeps_it_for_its_primary(primary: Serve
         assert (call(replica, "GET", "text"), contents(replica)) == ("1", contents(primary))
 
 
+@pytest.fixture
+def stranded() -> Iterator[Server]:
+    """A writable replica without a link. It hides the key `text`, and a field of `hash`."""
+    flags = ("--replicaof", "127.0.0.1", str(free_port()), "--replica-read-only", "no")
+    with start_kermes(*flags) as replica, replica.connect() as client:
+        client.pipeline(
+            [
+                ("MULTI",),
+                ("HSET", "hash", "due", "old", "kept", "old"),
+                ("HPEXPIRE", "hash", 5, "FIELDS", 1, "due"),
+                ("SET", "text", "old", "PX", 5),
+                ("EXEC",),
+            ]
+        )
+        eventually(lambda: ask(client, "GET", "text") is None)
+        assert ask(client, "DBSIZE") == 2
+        yield replica
+
+
+def test_what_was_hidden_does_not_outlast_a_snapshot(primary: Server, stranded: Server) -> None:
+    with primary.connect() as writer, stranded.connect() as watcher:
+        writer.pipeline([("SET", "text", "new"), ("HSET", "hash", "field", "new")])
+        watcher.pipeline([("WATCH", "text", "hash"), ("REPLICAOF", "127.0.0.1", primary.port)])
+        catch_up(primary, stranded)
+        assert contents(stranded) == contents(primary)
+
+
+def test_what_was_hidden_does_not_undo_the_writes_after_a_promotion(stranded: Server) -> None:
+    with stranded.connect() as client:
+        reads = [("GET", "text"), ("HGETALL", "hash")]
+        writes = [("SET", "text", "new"), ("HSET", "hash", "kept", "new")]
+        client.pipeline([("MULTI",), *reads, ("REPLICAOF", "NO", "ONE"), *writes, ("EXEC",)])
+        assert [ask(client, *read) for read in reads] == ["new", ["kept", "new"]]
+
+
 def test_a_replica_leaves_eviction_to_its_primary_until_it_is_promoted(
     primary: Server, replica: Server
 ) -> None:

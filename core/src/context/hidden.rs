@@ -2,6 +2,9 @@
 //!
 //! Readers must not see them, and the primary may still change them. So a transaction that reads one takes it away,
 //! or its due fields, and puts everything back before it commits. Nobody hears of either step.
+//!
+//! Putting a key back would undo any change made to it meanwhile. So that also comes before a write, before a
+//! database is replaced, and before a change of role, after which writes no longer expect hidden keys.
 
 use super::{Context, OpenKey};
 use crate::clock::Timestamp;
@@ -48,7 +51,7 @@ impl Context<'_> {
 
     /// Puts back all that is hidden. The earliest state of a key comes last.
     #[cold]
-    pub(super) fn reveal(&mut self) {
+    pub(crate) fn reveal(&mut self) {
         while let Some(hidden) = self.changes.workspace.hidden.pop() {
             let mut place = self.locked.place(hidden.database, self.engine.keyspace.key(&hidden.name));
             match hidden.value {

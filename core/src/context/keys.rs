@@ -165,5 +165,7 @@ impl<'a> Context<'a> {
                 self.changes.signal(database, self.engine.keyspace.key(&name));
             }
         }
+        // What that look has hidden has to go wherever its database goes.
+        self.reveal();
     }
 }

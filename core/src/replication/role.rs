@@ -87,6 +87,7 @@ pub fn set_primary_in(cx: &mut Context, primary: Option<Address>) -> bool {
         return false;
     }
     old.as_ref().inspect(|old| old.cancel());
+    cx.reveal();
     // What this very transaction has written so far belongs to the stream that ends here.
     cx.feed_replicas();
     let words = primary.as_ref().map(|Address { host, port }| format!("{host} {port}"));
