@@ -102,8 +102,6 @@ impl Cluster {
             && let Some(refusal) = refusal_while_down(engine, &request)
         {
             return Err(refusal);
-        } else if routes.unsettled.contains(slot) {
-            return Ok(Route::Unsettled);
         }
         locate(&routes, client, command, slot, &request)
     }
@@ -133,7 +131,9 @@ fn locate(
 ) -> Result<Route> {
     let (own, engine) = (routes.own(), client.engine());
     let moves_keys = command.name == "migrate";
-    if own.slots.contains(slot) {
+    if routes.unsettled.contains(slot) {
+        return Ok(Route::Unsettled);
+    } else if own.slots.contains(slot) {
         let target = own.migrating.get(&slot).filter(|_| !moves_keys && !request.has_channels);
         let ask = |target| match routes.topology.nodes.get(target) {
             Some(target) => redirection("ASK", slot, target, engine, &client.handle),
@@ -254,10 +254,14 @@ impl Reach {
             }
             None => {}
         }
-        let is_local = route.and_then(|route| {
-            let Route::Moving(movement) = route else { return Ok(()) };
-            let is_undeclared = |name: &&[u8]| declared().all(|own| own != *name);
-            movement.check(cx, &command.keys(arguments).filter(is_undeclared).collect::<Vec<_>>())
+        let is_local = route.and_then(|route| match route {
+            Route::Here => Ok(()),
+            // Another node may be serving it already, and a script cannot start again.
+            Route::Unsettled => Err(TRY_AGAIN),
+            Route::Moving(movement) => {
+                let is_undeclared = |name: &&[u8]| declared().all(|own| own != *name);
+                movement.check(cx, &command.keys(arguments).filter(is_undeclared).collect::<Vec<_>>())
+            }
         });
         is_local.or(Err(Error::new("ERR Script attempted to access a non local key in a cluster node")))?;
         let own_slot = *self.slot.get_or_insert_with(|| declared().next().map_or(slot, slot_of));

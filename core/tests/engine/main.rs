@@ -7,6 +7,7 @@ mod expiry;
 mod keyspace;
 mod panics;
 mod pubsub;
+mod routing;
 mod sorted;
 mod stress;
 mod typed;
