@@ -36,7 +36,8 @@ pub enum Move {
 struct Request {
     slot: Option<Slot>,
     spans_slots: bool,
-    has_channels: bool,
+    /// Otherwise it names only shard channels, for which the rules are looser.
+    has_keys: bool,
     writes: bool,
 }
 
@@ -44,9 +45,9 @@ impl Request {
     fn add(&mut self, command: &Command, arguments: &[&[u8]]) {
         self.writes |= command.is(WRITE);
         for span in command.key_spec.spans.iter().flatten() {
-            self.has_channels |= span.access & NOT_KEY != 0;
             for slot in span.find.positions(arguments).map(|position| slot_of(arguments[position])) {
                 self.spans_slots |= *self.slot.get_or_insert(slot) != slot;
+                self.has_keys |= span.access & NOT_KEY == 0;
             }
         }
     }
@@ -73,7 +74,7 @@ pub fn moved(routes: &Routes, slot: Slot, engine: &Engine, client: &Handle) -> E
 }
 
 fn refusal_while_down(engine: &Engine, request: &Request) -> Option<Error> {
-    if request.has_channels {
+    if !request.has_keys {
         (!engine.settings.is_on(const { Id::of("cluster-allow-pubsubshard-when-down") })).then_some(DOWN)
     } else if engine.settings.is_on(const { Id::of("cluster-allow-reads-when-down") }) {
         request.writes.then_some(DOWN_FOR_WRITES)
@@ -89,7 +90,7 @@ impl Cluster {
         for_each_call(client, command, arguments, |command, arguments| request.add(command, arguments));
         let Some(slot) = request.slot else { return Ok(Route::Here) };
         if client.modes.contains(Modes::REPLAYING)
-            || (client.modes.contains(Modes::PEER) && request.has_channels)
+            || (client.modes.contains(Modes::PEER) && !request.has_keys)
         {
             return Ok(Route::Here);
         }
@@ -134,7 +135,7 @@ fn locate(
     if routes.unsettled.contains(slot) {
         return Ok(Route::Unsettled);
     } else if own.slots.contains(slot) {
-        let target = own.migrating.get(&slot).filter(|_| !moves_keys && !request.has_channels);
+        let target = own.migrating.get(&slot).filter(|_| !moves_keys && request.has_keys);
         let ask = |target| match routes.topology.nodes.get(target) {
             Some(target) => redirection("ASK", slot, target, engine, &client.handle),
             None => TRY_AGAIN,
@@ -143,9 +144,9 @@ fn locate(
     }
     let is_asking = client.modes.contains(Modes::ASKING) || command.is(ASKING);
     if own.importing.contains_key(&slot) && (moves_keys || is_asking) {
-        return Ok(if moves_keys || request.has_channels { Route::Here } else { Route::Moving(Move::In) });
+        return Ok(if moves_keys || !request.has_keys { Route::Here } else { Route::Moving(Move::In) });
     }
-    let takes_replica = client.modes.contains(Modes::READS_REPLICA) || request.has_channels;
+    let takes_replica = client.modes.contains(Modes::READS_REPLICA) || !request.has_keys;
     if takes_replica && !request.writes && routes.shard_slots().contains(slot) {
         return Ok(Route::Here);
     }
@@ -209,21 +210,21 @@ pub fn end_asking(client: &mut Client, command: Option<&Command>) {
 pub struct Reach {
     allows_any_slot: bool,
     slot: Option<Slot>,
+    has_written_key: bool,
 }
 
 impl Reach {
     pub fn new(allows_any_slot: bool) -> Self {
-        Self { allows_any_slot, slot: None }
+        Self { allows_any_slot, slot: None, has_written_key: false }
     }
 
     /// Judges one call of the `script`. Its declared keys were judged when it began, and stay its own even if it
-    /// deletes them while their slot moves. Once it has written it is not stopped for the lease.
+    /// deletes them while their slot moves. Once it has written a key it is not stopped for the lease.
     #[inline(never)]
     pub fn admit(
         &mut self,
         cx: &mut Context,
         script: &[&[u8]],
-        has_written: bool,
         command: &'static Command,
         arguments: &[&[u8]],
     ) -> Result<()> {
@@ -239,7 +240,7 @@ impl Reach {
         let declared = || crate::commands::resolve(script).into_iter().flat_map(|row| row.keys(script));
         let routes = cluster.routes();
         let (is_up, route) = (
-            has_written || cluster.is_up(routes.is_covered, &cx.engine.settings),
+            self.has_written_key || cluster.is_up(routes.is_covered, &cx.engine.settings),
             locate(&routes, cx.client, command, slot, &request),
         );
         drop(routes);
@@ -268,6 +269,7 @@ impl Reach {
         if slot != own_slot && !self.allows_any_slot {
             return Err(Error::new("ERR Script attempted to access keys that do not hash to the same slot"));
         }
+        self.has_written_key |= request.writes;
         Ok(())
     }
 }

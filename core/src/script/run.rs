@@ -140,7 +140,7 @@ impl<'r, 'cx> Run<'r, 'cx> {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
         }
         if let Some(reach) = &mut self.reach {
-            reach.admit(self.cx, self.command, self.has_written, command, arguments)?;
+            reach.admit(self.cx, self.command, command, arguments)?;
         }
         if command.is(WRITE) && !self.has_written {
             if self.cx.changes.features.contains(Features::LACKS_REPLICAS) {
