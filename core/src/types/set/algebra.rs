@@ -103,8 +103,14 @@ impl Set {
     fn sieve(&self, others: &[&Self], present: bool, visit: Visitor) {
         if let Form::Integers(integers) = &self.0 {
             // Integers are compared as they are, and only those that pass become text.
-            let passes = |value: &i64| others.iter().all(|set| set.contains_integer(*value) == present);
-            return visit_batches(integers.iter().filter(passes).map(Member::from), &[], present, visit);
+            let mut values = integers.values();
+            for set in others {
+                match &set.0 {
+                    Form::Integers(other) => other.sift(&mut values, present),
+                    _ => values.retain(|value| set.contains(&Member::from(*value)) == present),
+                }
+            }
+            return visit_batches(values.iter().copied().map(Member::from), &[], present, visit);
         }
         match &self.0 {
             Form::Table(table) => {
@@ -116,14 +122,6 @@ impl Set {
                 );
             }
             _ => visit_batches(self.iter(), others, present, visit),
-        }
-    }
-
-    #[inline]
-    fn contains_integer(&self, value: i64) -> bool {
-        match &self.0 {
-            Form::Integers(integers) => integers.search(value).is_ok(),
-            _ => self.contains(&Member::from(value)),
         }
     }
 }

@@ -1,6 +1,11 @@
 //! A small set of integers: a sorted array whose items are as wide as the widest needs.
 
+use smallvec::SmallVec;
+
 use crate::types::packed::Buffer;
+
+/// Integers in ascending order.
+pub type Values = SmallVec<[i64; 128]>;
 
 #[derive(Clone, Default)]
 pub struct Integers(Buffer);
@@ -49,6 +54,32 @@ impl Integers {
 
     pub fn iter(&self) -> impl Iterator<Item = i64> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    pub fn values(&self) -> Values {
+        let bytes = self.0.bytes();
+        match self.width() {
+            2 => bytes.as_chunks().0.iter().map(|item| i64::from(i16::from_le_bytes(*item))).collect(),
+            4 => bytes.as_chunks().0.iter().map(|item| i64::from(i32::from_le_bytes(*item))).collect(),
+            _ => bytes.as_chunks().0.iter().map(|item| i64::from_le_bytes(*item)).collect(),
+        }
+    }
+
+    /// Keeps the values that are `present` here, or else absent.
+    pub fn sift(&self, values: &mut Values, present: bool) {
+        if values.len() * 8 < self.len() {
+            return values.retain(|value| self.search(*value).is_ok() == present);
+        }
+        let (own, all) = (self.values(), &mut values[..]);
+        let (own, mut at, mut next, mut kept) = (&own[..], 0, 0, 0);
+        // Which side moves on cannot be predicted, so the walk has no branches.
+        while let (Some(&value), Some(&other)) = (all.get(next), own.get(at)) {
+            all[kept] = value;
+            kept += usize::from(if present { value == other } else { value < other });
+            next += usize::from(value <= other);
+            at += usize::from(other <= value);
+        }
+        values.drain(kept..if present { values.len() } else { next });
     }
 
     /// The value's index, or else the index where it belongs.
