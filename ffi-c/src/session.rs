@@ -136,14 +136,17 @@ impl kermes_request {
         if self.count == 0 {
             return Err(Failure::invalid("count", "is zero"));
         }
+        let mut words = Words::new();
         // SAFETY: both arrays have `count` items, and each argument has its length or else ends with a NUL.
         unsafe {
-            let word = |(index, &start)| match self.lengths {
-                lengths if lengths.is_null() => required(text(start), "argument"),
-                lengths => bytes(start, *lengths.add(index), "argument"),
-            };
-            items(self.arguments, self.count, "arguments")?.iter().enumerate().map(word).collect()
+            for (index, &start) in items(self.arguments, self.count, "arguments")?.iter().enumerate() {
+                words.push(match self.lengths {
+                    lengths if lengths.is_null() => required(text(start), "argument")?,
+                    lengths => bytes(start, *lengths.add(index), "argument")?,
+                });
+            }
         }
+        Ok(words)
     }
 }
 

@@ -7,8 +7,12 @@ namespace Kermes;
 use FFI;
 use FFI\CData;
 
+use function count;
+use function implode;
 use function serialize;
 use function strlen;
+use function substr;
+use function substr_count;
 use function unserialize;
 
 /**
@@ -54,12 +58,16 @@ final class Link
 
     public function command(array $words): mixed
     {
-        $text = serialize($words);
-        $reply = $this->library->kermes_php_command($this->session, $text, strlen($text)) ?? $this->outcome();
-        if (\is_string($reply)) {
-            return unserialize($reply);
+        $text = implode("\0", $words);
+        if (substr_count($text, "\0") >= count($words) || $this->session === null) {
+            return $this->pipeline([$words])[0];
         }
-        return $reply === self::INVALID_ARGUMENT ? $this->pipeline([$words])[0] : $this->read($reply);
+        $reply = $this->library->kermes_php_command($this->session, $text, strlen($text)) ?? $this->outcome();
+        return match ($reply[0] ?? null) {
+            '$' => substr($reply, 1),
+            '#' => (int) substr($reply, 1),
+            default => $this->read($reply),
+        };
     }
 
     /** @param list<array> $commands */

@@ -15,10 +15,11 @@ use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use kermes_core::reply::Item;
 use serialized::Parser;
 
 use crate::boundary::{Failure, KERMES_MISSING, KERMES_OK, Result, bytes, guard, kermes_status, required};
-use crate::session::kermes_session;
+use crate::session::{Words, kermes_session};
 
 /// A reply, which belongs to the session.
 #[derive(Clone, Copy)]
@@ -121,16 +122,33 @@ pub unsafe extern "C" fn kermes_php_get(
     })
 }
 
+/// A quicker form for one command: its words have a NUL between them, and none inside. A string comes back after
+/// `$` and an integer after `#`, and only other replies are serialized.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kermes_php_command(
     session: Option<&mut kermes_session>,
-    command: *const c_char,
+    words: *const c_char,
     length: usize,
 ) -> *const c_char {
     answer(session, |session| {
         // SAFETY: PHP passes a string with its length.
-        pool::run(session, &[parsed(Parser(unsafe { bytes(command, length, "command") }?).command())?]);
-        write_reply(session);
+        let (text, mut words, mut start) = (unsafe { bytes(words, length, "words") }?, Words::new(), 0);
+        for end in memchr::memchr_iter(0, text).chain([length]) {
+            words.push(&text[start..end]);
+            start = end + 1;
+        }
+        pool::run(session, &[words]);
+        let mut digits = itoa::Buffer::new();
+        let (mark, text) = match session.reply.reader().next() {
+            Some(Item::Bulk(text)) => (b'$', text),
+            Some(Item::Integer(number)) => (b'#', digits.format(number).as_bytes()),
+            _ => {
+                write_reply(session);
+                return Ok(true);
+            }
+        };
+        session.lent.push(mark);
+        session.lent.extend_from_slice(text);
         Ok(true)
     })
 }

@@ -13,7 +13,7 @@ impl<'a> Parser<'a> {
         self.list(|parser| parser.word().map(|word| words.push(word))).map(|()| words)
     }
 
-    pub fn command(&mut self) -> Option<Words<'a>> {
+    fn command(&mut self) -> Option<Words<'a>> {
         self.words().filter(|words| !words.is_empty())
     }
 
