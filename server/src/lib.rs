@@ -5,6 +5,7 @@
 
 mod acceptor;
 mod arguments;
+mod cluster;
 mod control;
 mod event_loop;
 mod inbox;

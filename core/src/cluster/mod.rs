@@ -93,6 +93,10 @@ impl Cluster {
         self.lease_end.store(end.as_millis().min(u64::MAX.into()) as u64, Relaxed);
     }
 
+    pub fn shorten_lease(&self, end: Duration) {
+        self.lease_end.fetch_min(end.as_millis() as u64, Relaxed);
+    }
+
     /// The clock is read after a request has arrived, so no pause can get one past the end of the lease.
     #[inline]
     pub fn has_lease(&self) -> bool {
