@@ -21,7 +21,7 @@ final class Network
     private const PAGE = 20;
     private const HOME_LENGTH = 1000;
 
-    public function __construct(private readonly \Kermes\Redis|\Redis $redis)
+    public function __construct(private readonly \Kermes\Redis|\Redis|\RedisCluster $redis)
     {
     }
 
@@ -58,7 +58,7 @@ final class Network
         $id = $this->redis->incr('posts');
         $this->redis->hMSet("post:{{$id}}", ['author' => $author, 'text' => $text, 'time' => time()]);
         $readers = [$author, ...$this->redis->sMembers("user:{{$author}}:followers")];
-        $batch = $this->redis->pipeline()->zAdd("user:{{$author}}:posts", $id, $id)->zAdd('timeline', $id, $id);
+        $batch = $this->batch()->zAdd("user:{{$author}}:posts", $id, $id)->zAdd('timeline', $id, $id);
         foreach ($readers as $reader) {
             $batch->zAdd("user:{{$reader}}:home", $id, $id);
             $batch->zRemRangeByRank("user:{{$reader}}:home", 0, -self::HOME_LENGTH - 1);
@@ -77,7 +77,7 @@ final class Network
         $this->redis->$change("user:{{$name}}:following", $other);
         $this->redis->$change("user:{{$other}}:followers", $name);
         $recent = $this->redis->zRevRange("user:{{$other}}:posts", 0, self::HOME_LENGTH - 1);
-        $batch = $this->redis->pipeline();
+        $batch = $this->batch();
         foreach ($recent as $id) {
             $follows ? $batch->zAdd($home, (int) $id, $id) : $batch->zRem($home, $id);
         }
@@ -99,7 +99,7 @@ final class Network
     public function timeline(string $key, string $reader, int $before): array
     {
         $ids = $this->redis->zRevRangeByScore($key, "($before", '-inf', ['limit' => [0, self::PAGE + 1]]);
-        [$page, $batch, $posts] = [array_slice($ids, 0, self::PAGE), $this->redis->pipeline(), []];
+        [$page, $batch, $posts] = [array_slice($ids, 0, self::PAGE), $this->batch(), []];
         foreach ($page as $id) {
             $batch->hGetAll("post:{{$id}}")->sCard("post:{{$id}}:likes")->sIsMember("post:{{$id}}:likes", $reader);
         }
@@ -131,6 +131,11 @@ final class Network
     public function leaderboard(): array
     {
         return $this->redis->zRevRangeByScore('leaderboard', '+inf', '1', ['withscores' => true, 'limit' => [0, 5]]);
+    }
+
+    private function batch(): object
+    {
+        return $this->redis instanceof \RedisCluster ? new Batch($this->redis) : $this->redis->pipeline();
     }
 
     private function limit(string $who, int $attempts): void

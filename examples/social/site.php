@@ -6,9 +6,15 @@ declare(strict_types=1);
 
 namespace Social;
 
-/** The store in KERMES_PATH or ./data. With SOCIAL_SERVER=host:port, a server through phpredis. */
-function connect(): \Kermes\Redis|\Redis
+/**
+ * The store in KERMES_PATH or ./data. Through phpredis, the server at SOCIAL_SERVER=host:port, or the cluster that
+ * has the nodes SOCIAL_CLUSTER=host:port,host:port.
+ */
+function connect(): \Kermes\Redis|\Redis|\RedisCluster
 {
+    if (getenv('SOCIAL_CLUSTER')) {
+        return new \RedisCluster(null, explode(',', getenv('SOCIAL_CLUSTER')), 2, 5, true);
+    }
     if (!getenv('SOCIAL_SERVER')) {
         return new \Kermes\Redis(getenv('KERMES_PATH') ?: __DIR__ . '/data');
     }

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+from tests.cluster.support import free_ports
 from tests.php.support import LIBRARY, SOCIAL, Visitor, serving
-from tests.support.resp import plain
-from tests.support.servers import find_program, free_port, start_redis
+from tests.support.servers import find_program, free_port, kermes_binary, start_redis
 
 pytestmark = pytest.mark.outside
 
@@ -18,25 +18,30 @@ PERSIAN, CHINESE = "یک شبکه اجتماعی کوچک، بدون هیچ سر
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
+@contextmanager
+def demonstration(directory: Path) -> Iterator[tuple[int, int]]:
+    """Gives the ports of the two web servers of `start-cluster`."""
+    ports = free_ports(10)
+    environment = {"KERMES_SERVER": kermes_binary(), "KERMES_PATH": directory}
+    with serving(ports[1], SOCIAL / "start-cluster", *ports, **environment):
+        yield ports[0], ports[1]
+
+
 @pytest.fixture
 def port(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[int]:
     with ExitStack() as stack:
         environment: dict[str, object] = {"KERMES_LIB": LIBRARY, "KERMES_PATH": tmp_path / "data"}
-        if getattr(request, "param", None) == "phpredis":
-            # A cluster's node refuses any command or transaction whose keys could lie apart.
-            node = stack.enter_context(
-                start_redis("--cluster-enabled", "yes", "--cluster-port", str(free_port()))
-            )
-            with node.connect() as connection:
-                connection.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-                while "cluster_state:ok" not in plain(connection.call("CLUSTER", "INFO")):
-                    connection.call("WAIT", 1, 50)
-            environment = {"SOCIAL_SERVER": f"127.0.0.1:{node.port}"}
-        port = free_port()
-        stack.enter_context(serving(port, SOCIAL / "start", port, **environment))
+        kind, port = getattr(request, "param", "kermes"), free_port()
+        if kind == "cluster":
+            port, _ = stack.enter_context(demonstration(tmp_path))
+        else:
+            if kind == "phpredis":
+                environment = {"SOCIAL_SERVER": f"127.0.0.1:{stack.enter_context(start_redis()).port}"}
+            stack.enter_context(serving(port, SOCIAL / "start", port, **environment))
         yield port
 
 
+@pytest.mark.parametrize("port", ["kermes", "cluster"], indirect=True)
 def test_a_browser_registers_posts_follows_likes_and_logs_out(port: int) -> None:
     from playwright.sync_api import expect, sync_playwright  # noqa: PLC0415
 
@@ -76,7 +81,7 @@ def test_a_browser_registers_posts_follows_likes_and_logs_out(port: int) -> None
         expect(page.get_by_role("button", name="Register")).to_be_visible()
 
 
-@pytest.mark.parametrize("port", ["kermes", "phpredis"], indirect=True)
+@pytest.mark.parametrize("port", ["kermes", "phpredis", "cluster"], indirect=True)
 def test_home_holds_the_posts_of_those_followed_in_pages(port: int) -> None:
     ann, bob, cat = (Visitor(port).register(name) for name in ("ann", "bob", "42"))
     for number in range(1, 46):
@@ -92,6 +97,7 @@ def test_home_holds_the_posts_of_those_followed_in_pages(port: int) -> None:
     assert (ann.read(), len(ann.read("everyone")), len(ann.read("user=42"))) == ([], 45, 45)
 
 
+@pytest.mark.parametrize("port", ["kermes", "cluster"], indirect=True)
 def test_bad_forms_are_refused(port: int) -> None:
     ann, stranger = Visitor(port).register("ann"), Visitor(port)
     stranger.request()
@@ -109,3 +115,13 @@ def test_bad_forms_are_refused(port: int) -> None:
         status, page = visitor.request(**form)
         assert (status, reason in page) == (400, True), form
     assert ann.read("everyone") == []
+
+
+def test_two_web_servers_share_sessions_and_posts_in_a_cluster_that_outlasts_a_kill(tmp_path: Path) -> None:
+    with demonstration(tmp_path) as (first, second):
+        ann = Visitor(first).register("ann")
+        ann.port = second
+        assert ann.request(action="post", text="hello")[0] == 303
+        assert Visitor(first).read() == [(1, "hello")]
+    with demonstration(tmp_path) as (ann.port, _):
+        assert ann.read() == [(1, "hello")]

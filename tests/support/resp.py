@@ -54,8 +54,8 @@ def plain(reply: Reply) -> Any:
 class _Duplex(io.RawIOBase):
     """Sends while it waits to read, so that a long pipeline cannot fill both directions and stall."""
 
-    def __init__(self, port: int, timeout: float) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), timeout)
+    def __init__(self, host: str, port: int, timeout: float) -> None:
+        self._socket = socket.create_connection((host, port), timeout)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.setblocking(False)
         self._timeout = timeout
@@ -88,9 +88,9 @@ class _Duplex(io.RawIOBase):
 class Connection:
     """One connection to a server on this machine."""
 
-    def __init__(self, port: int, protocol: int = 2, timeout: float = 20) -> None:
+    def __init__(self, port: int, protocol: int = 2, timeout: float = 20, host: str = "127.0.0.1") -> None:
         self.port, self.protocol = port, protocol
-        self._duplex = _Duplex(port, timeout)
+        self._duplex = _Duplex(host, port, timeout)
         self.stream = io.BufferedReader(self._duplex, 1 << 16)
         if protocol != 2:
             self.call("HELLO", protocol)

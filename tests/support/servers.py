@@ -52,14 +52,18 @@ def free_port() -> int:
 class Server:
     """A running server that takes redis-server's flags. Closing it kills it and removes its directory."""
 
+    host = "127.0.0.1"
+    launcher: tuple[str, ...] = ()
+    """A command that runs the server's, such as one that enters a network namespace."""
+
     def __init__(self, binary: Path, *flags: str, file: Path | None = None) -> None:
         self._scratch = tempfile.TemporaryDirectory(prefix="kermes-test-")
         self._log = Path(self._scratch.name, "output")
         self.directory = Path(self._scratch.name, "data")
         self.directory.mkdir()
         self.port = free_port()
-        place = ("--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(self.directory))
-        self._command = [str(binary.absolute()), *([str(file)] if file else []), *place, *flags]
+        place = ("--bind", self.host, "--port", str(self.port), "--dir", str(self.directory))
+        self._command = [*self.launcher, str(binary.absolute()), *([str(file)] if file else []), *place, *flags]
         self.start()
 
     def start(self) -> None:
@@ -93,7 +97,7 @@ class Server:
         return self.process.poll() is None
 
     def connect(self, protocol: int = 2) -> Connection:
-        return Connection(self.port, protocol)
+        return Connection(self.port, protocol, host=self.host)
 
     def output(self) -> str:
         """What the server has printed since it last started."""

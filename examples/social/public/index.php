@@ -5,6 +5,7 @@ declare(strict_types=1);
 namespace Social;
 
 require __DIR__ . '/../../../ffi-c/php/autoload.php';
+require __DIR__ . '/../Batch.php';
 require __DIR__ . '/../Network.php';
 require __DIR__ . '/../site.php';
 

@@ -12,7 +12,7 @@ namespace Kermes;
 final class SessionHandler implements \SessionHandlerInterface, \SessionUpdateTimestampHandlerInterface
 {
     public function __construct(
-        private readonly Redis|\Redis $redis,
+        private readonly Redis|\Redis|\RedisCluster $redis,
         private readonly string $prefix = 'PHPREDIS_SESSION:',
     ) {
     }
