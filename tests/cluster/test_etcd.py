@@ -84,8 +84,9 @@ def test_data_commands_do_not_wait_for_an_etcd_that_hangs() -> None:
             assert [node.ask("INCR", KEY), node.ask("PUBLISH", "news", "x")] == [1, 0]
             assert b"The change may or may not have been made: etcd at" in operator.read()[1]
         etcd.process.send_signal(signal.SIGCONT)
+        # This key is in slot 1, whose commands wait until the node knows what became of the change.
+        node.ask("GET", "Qi")
         cluster.settle()
-        # This key is in slot 1.
         assert sorted(str(each.ask("INCR", "Qi")).split()[0] for each in (node, other)) == ["1", "MOVED"]
 
 
