@@ -22,6 +22,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::acceptor::Acceptor;
+use crate::cluster::{Candidate, Member};
 use crate::control::Control;
 use crate::event_loop::EventLoop;
 use crate::listener::Listeners;
@@ -51,12 +52,10 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
         tracing::warn!("The limit on open files lowers maxclients to {room}");
         settings.set("maxclients", room.to_string().as_bytes()).map_err(|error| error.to_string())?;
     }
-    if settings.is_on(const { Id::of("cluster-enabled") }) {
-        return Err("cluster-enabled: this server cannot reach etcd".into());
-    }
     kermes::access::check_settings(&settings)?;
     let listeners = Listeners::open(&settings)?;
     let metrics_listeners = listener::open_port(&settings, const { Id::of("metrics-port") })?;
+    let candidate = Candidate::new(&settings)?;
     process::detach(&settings)?;
     let _pid_file = process::write_pid_file(&settings);
     tracing::info!(
@@ -74,14 +73,20 @@ fn start(settings: Settings, file: Option<PathBuf>) -> Result<(), String> {
     for listener in metrics_listeners {
         metrics::serve(store.engine(), listener).map_err(|error| error.to_string())?;
     }
-    let shutdown = run(&store, listeners, file, threads).map_err(|error| error.to_string())?;
+    let shutdown = run(&store, listeners, file, threads, candidate).map_err(|error| error.to_string())?;
     let saved = if is_stuck(store.engine()) { Ok(()) } else { shutdown.finish(store.engine()) };
     store.close().and(saved).map_err(|error| error.to_string())?;
     tracing::info!("Kermes has stopped");
     Ok(())
 }
 
-fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usize) -> io::Result<Shutdown> {
+fn run(
+    store: &Store,
+    listeners: Listeners,
+    file: Option<PathBuf>,
+    threads: usize,
+    candidate: Option<Candidate>,
+) -> io::Result<Shutdown> {
     let (engine, poll) = (store.engine(), Poll::new()?);
     let loops = (0..threads).map(|_| EventLoop::new(engine)).collect::<io::Result<Vec<_>>>()?;
     let control = Arc::new(Control {
@@ -93,6 +98,7 @@ fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usiz
         waker: Waker::new(poll.registry(), Token(1))?,
     });
     _ = engine.operations.host.set(control.clone());
+    let member = candidate.map(|candidate| candidate.start(engine)).transpose().map_err(io::Error::other)?;
     replication::connect(engine);
     // Nothing is sent: the channel closes when the last loop has ended.
     let (running, all_ended) = mpsc::channel::<()>();
@@ -118,6 +124,9 @@ fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usiz
         if hurries { 0 } else { engine.settings.number(const { Id::of("shutdown-timeout") }) as u64 };
     let patience = Duration::from_secs(patience);
     let holds_writes = !hurries && replication::await_replicas(engine, patience);
+    // The replicas are still attached, so the node can tell whether one may take over.
+    let member = member.filter(|_| !hurries);
+    member.iter().filter(|_| holds_writes).for_each(Member::stop);
     control.inboxes.iter().for_each(|inbox| inbox.post(|mail| mail.must_stop = true));
     let started = Instant::now();
     while all_ended.recv_timeout(POLL.min(patience)) == Err(RecvTimeoutError::Timeout)
@@ -130,6 +139,7 @@ fn run(store: &Store, listeners: Listeners, file: Option<PathBuf>, threads: usiz
             client.disconnect(engine);
         }
     }
+    member.inspect(Member::stop);
     Ok(shutdown)
 }
 

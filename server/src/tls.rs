@@ -158,7 +158,7 @@ fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
 }
 
 /// `tls-ciphersuites` narrows the suites of TLS 1.3, which OpenSSL names `TLS_...` and rustls `TLS13_...`.
-fn provider(settings: &Settings) -> Result<CryptoProvider, String> {
+pub fn provider(settings: &Settings) -> Result<CryptoProvider, String> {
     // ring has no post-quantum key exchange, but it builds with nothing more than a C compiler.
     #[allow(deprecated)]
     let mut provider = ring::default_provider();

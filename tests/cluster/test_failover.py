@@ -110,6 +110,17 @@ def test_a_primary_makes_way_without_waiting_for_its_lease(cluster: Cluster, kil
     assert new.ask("GET", KEY) == "42"
 
 
+def test_a_new_node_at_a_failed_primarys_address_does_not_empty_its_replica(cluster: Cluster) -> None:
+    old, new = cluster.form(1, "--cluster-node-timeout", "4000", replicas=1)
+    old.ask("SET", KEY, 41)
+    eventually(lambda: new.ask("DBSIZE") == 1)
+    old.stop(kill=True)
+    (old.directory / "nodes.conf").unlink()
+    old.start()
+    new.await_write(KEY)
+    assert new.ask("GET", KEY) == "42"
+
+
 def test_a_move_of_a_slot_goes_on_after_a_failover(cluster: Cluster) -> None:
     source, target, heir = cluster.form(2, replicas=1)
     source.ask("MSET", "{b}1", 1, "{b}2", 2)

@@ -169,7 +169,7 @@ def transcript(first: Node, second: Node, protocol: int) -> Iterator[tuple[str, 
 
     def general(reply: Reply) -> str:
         text = str(reply)
-        if "myself" in text:
+        if "myself," in text:
             # Only this node's line, without the bus and the times.
             text = re.sub(r"@\d+| \d+ \d+(?= \d+ connected)", "", re.search(r"[0-9a-f]{40} \S+ myself[^\\]*", text)[0])
         for name, value in names.items():

@@ -94,6 +94,11 @@ impl Routes {
         &self.topology.nodes[&self.myself]
     }
 
+    /// Whether this node is alone, and has no slots.
+    pub fn is_blank(&self) -> bool {
+        self.topology.nodes.len() == 1 && self.own().slots.is_empty()
+    }
+
     /// The slots of this node, or of its primary.
     pub fn shard_slots(&self) -> &Slots {
         &self.topology.primary_of(self.own()).unwrap_or(self.own()).slots

@@ -185,6 +185,9 @@ fn attach(cx: &mut Context, asked: Option<(&[u8], u64)>) -> Result<()> {
     refuse_if(replication.failover_progress().is_some(), "NOMASTERLINK Can't SYNC while failing over")?;
     let is_cut_off = replication.link().is_some_and(|link| link.state != LinkState::Connected);
     refuse_if(is_cut_off, "NOMASTERLINK Can't SYNC while not connected with my master")?;
+    // A new node at a failed primary's address must not empty that one's replicas.
+    let is_new_node = cx.engine.cluster.as_ref().is_some_and(|cluster| cluster.routes().is_blank());
+    refuse_if(is_new_node, "NOMASTERLINK Can't SYNC with a node that has no slots and is in no cluster")?;
     if !cx.client.modes.contains(Modes::REPLICA) {
         Attachment::of(cx.client).introduction.counts_offsets = asked.is_some();
         Attachment::begin(cx.client, asked.filter(|(id, _)| id != b"?"));

@@ -1,10 +1,13 @@
 //! The connections that `MIGRATE` keeps between calls, because moving a slot takes thousands of them.
 
+use std::io::BufReader;
 use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::fork::Private;
 use crate::lock::Mutex;
+use crate::replication::Transport;
 
 const MOST_KEPT: usize = 64;
 const LONGEST_IDLE: Duration = Duration::from_secs(10);
@@ -12,7 +15,11 @@ const LONGEST_IDLE: Duration = Duration::from_secs(10);
 /// The host, the port and any credentials: a connection that one caller has logged in is not for another.
 pub type Address = Vec<Box<[u8]>>;
 
-pub(crate) type Connection = Private<TcpStream>;
+pub(crate) struct Connection {
+    pub socket: Arc<Private<TcpStream>>,
+    /// The socket, or TLS over it.
+    pub stream: BufReader<Box<dyn Transport>>,
+}
 
 /// Idle connections, oldest first. No reply is outstanding on any.
 #[derive(Default)]

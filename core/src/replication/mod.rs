@@ -25,6 +25,7 @@ use std::time::Duration;
 pub(crate) use acknowledgement::Awaited;
 pub(crate) use failover::Failover;
 pub use failover::{await_replicas, hold_writes, release_writes};
+pub(crate) use link::Plain;
 pub use link::{LinkState, Transport};
 pub(crate) use outgoing::Outgoing;
 pub(crate) use replica::{Attachment, Supply};

@@ -7,7 +7,8 @@ use super::feed::Source;
 use super::link::Link;
 use super::{Address, position};
 use crate::Error;
-use crate::client::Client;
+use crate::client::{Client, Handle};
+use crate::commands::Group;
 use crate::context::Context;
 use crate::engine::{Engine, Features};
 use crate::keyspace::Plan;
@@ -99,7 +100,13 @@ pub fn set_primary_in(cx: &mut Context, primary: Option<Address>) -> bool {
     cx.changes.features = engine.features();
     engine.sharing.bequeath_settings(engine);
     if old.is_none() {
-        engine.clients.all().iter().for_each(|client| _ = client.unblock(engine, Some(&UNBLOCKED)));
+        // A `CLUSTER` command may be waiting for this very change.
+        let awaits_order = |client: &Handle| {
+            client.waiter.lock().as_ref().is_some_and(|waiter| waiter.command.group == Group::Cluster)
+        };
+        for client in engine.clients.all().iter().filter(|client| !awaits_order(client)) {
+            client.unblock(engine, Some(&UNBLOCKED));
+        }
     }
     connect(cx.client.engine());
     true

@@ -38,6 +38,10 @@ impl Settings {
         let lines: Vec<_> = lines(old).map(|line| (line, name_on(line))).collect();
         let last_include = lines.iter().rposition(|(_, name)| name.eq_ignore_ascii_case(b"include"));
         let mut unwritten: BTreeSet<_> = Id::all().filter(|&id| self.is_set(id)).collect();
+        if self.is_on(const { Id::of("cluster-enabled") }) {
+            // The cluster decides whom a node follows.
+            unwritten.remove(&const { Id::of("replicaof") });
+        }
         let mut new = Vec::new();
         for (index, (line, name)) in lines.iter().enumerate() {
             match Id::find(name).filter(|&id| self.is_set(id)) {

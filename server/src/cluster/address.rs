@@ -11,7 +11,8 @@ use super::node_file::Standing;
 /// The `cluster-announce-*` settings, or else `ip` and the ports on which the node listens.
 pub fn endpoint(settings: &Settings, ip: Option<IpAddr>) -> Endpoint {
     let word = |id| Address::parse_host(&settings.text(id));
-    let port = |announced, own| settings.number(if settings.is_on(announced) { announced } else { own }) as u16;
+    let port =
+        |announced, own| settings.number(if settings.is_on(announced) { announced } else { own }) as u16;
     Endpoint {
         ip: word(const { Id::of("cluster-announce-ip") }).or(ip.map(|ip| ip.to_string())).unwrap_or_default(),
         hostname: word(const { Id::of("cluster-announce-hostname") }).unwrap_or_default(),
@@ -23,7 +24,8 @@ pub fn endpoint(settings: &Settings, ip: Option<IpAddr>) -> Endpoint {
 /// `wanted`, unless the node listens only on other addresses.
 pub fn listening(settings: &Settings, wanted: IpAddr) -> IpAddr {
     let words = settings.words(const { Id::of("bind") });
-    let bound: Option<Vec<IpAddr>> = words.iter().map(|word| word.trim_start_matches('-').parse().ok()).collect();
+    let bound: Option<Vec<IpAddr>> =
+        words.iter().map(|word| word.trim_start_matches('-').parse().ok()).collect();
     let others = bound.filter(|bound| !bound.iter().any(|ip| ip.is_unspecified() || *ip == wanted));
     others.and_then(|others| others.into_iter().min_by_key(IpAddr::is_loopback)).unwrap_or(wanted)
 }
@@ -33,7 +35,8 @@ pub fn resumed(settings: &Settings, standing: &Standing) -> Option<IpAddr> {
     let ip = |node: &Node| node.endpoint.ip.parse::<IpAddr>().ok();
     // Connecting a datagram socket only picks a route. Nothing is sent.
     let towards = |peer: IpAddr| {
-        let any: IpAddr = if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        let any: IpAddr =
+            if peer.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
         let socket = UdpSocket::bind((any, 0)).ok()?;
         socket.connect((peer, 1)).and(socket.local_addr()).ok().map(|address| address.ip())
     };

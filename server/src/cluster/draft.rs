@@ -57,7 +57,12 @@ impl Draft {
     }
 
     /// `has_keys` says whether this node has any in the slot.
-    pub fn set_slot(&mut self, slot: Slot, change: &SlotChange, has_keys: impl FnOnce() -> bool) -> Result<()> {
+    pub fn set_slot(
+        &mut self,
+        slot: Slot,
+        change: &SlotChange,
+        has_keys: impl FnOnce() -> bool,
+    ) -> Result<()> {
         let is_own = self.own().slots.contains(slot);
         let other = |id: &NodeId| match self.topology.nodes.get(id) {
             None => Err(refusal(format_args!("I don't know about node {id}"))),
@@ -193,8 +198,10 @@ mod tests {
         let mut topology = Topology::default();
         for _ in 0..3000 {
             let [myself, other] = [(); 2].map(|()| ids[random.usize(..ids.len())].clone());
-            let (slot, mut draft) = (random.u16(..4), Draft { topology: topology.clone(), myself: myself.clone() });
-            let (slots, primary) = (Slots::from_iter([slot]), topology.nodes.get(&myself).map(|own| own.primary.clone()));
+            let (slot, mut draft) =
+                (random.u16(..4), Draft { topology: topology.clone(), myself: myself.clone() });
+            let (slots, primary) =
+                (Slots::from_iter([slot]), topology.nodes.get(&myself).map(|own| own.primary.clone()));
             let outcome = match (primary, random.u8(..12)) {
                 (None, _) => draft.join(Node { id: myself, slots, ..Node::default() }),
                 (_, 0 | 1) => draft.add_slots(&slots),
@@ -211,7 +218,10 @@ mod tests {
             }
             assert!((0..4).all(|slot| topology.nodes.values().filter(|node| node.slots.contains(slot)).count() <= 1));
             for node in topology.nodes.values() {
-                assert!(node.primary.is_none() || (node.slots.is_empty() && node.importing.is_empty()), "{node:?}");
+                assert!(
+                    node.primary.is_none() || (node.slots.is_empty() && node.importing.is_empty()),
+                    "{node:?}"
+                );
                 assert!(node.migrating.keys().all(|&slot| node.slots.contains(slot)), "{node:?}");
                 assert!(node.importing.keys().all(|&slot| !node.slots.contains(slot)), "{node:?}");
                 assert!(node.epoch <= topology.epoch);

@@ -54,15 +54,25 @@ impl Etcd {
             return Err("cluster-enabled needs cluster-etcd, such as http://127.0.0.1:2379".into());
         } else if !urls.iter().all(|url| is_plain_url(url)) {
             // The text is not quoted, since it may hold a password.
-            return Err("cluster-etcd takes URLs like http://HOST:PORT or https://HOST:PORT, between commas".into());
+            return Err(
+                "cluster-etcd takes URLs like http://HOST:PORT or https://HOST:PORT, between commas".into()
+            );
         }
-        let mut configuration = Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
+        let mut configuration =
+            Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
         if urls.iter().any(|url| url.starts_with("https:")) {
             configuration = configuration.tls_config(tls(settings)?);
         }
-        let (name, password) = (text(const { Id::of("cluster-etcd-user") }), text(const { Id::of("cluster-etcd-password") }));
+        let (name, password) =
+            (text(const { Id::of("cluster-etcd-user") }), text(const { Id::of("cluster-etcd-password") }));
         let login = (!name.is_empty()).then(|| json!({"name": name, "password": password}));
-        Ok(Self { agent: configuration.build().into(), urls, favourite: 0.into(), login, token: Mutex::default() })
+        Ok(Self {
+            agent: configuration.build().into(),
+            urls,
+            favourite: 0.into(),
+            login,
+            token: Mutex::default(),
+        })
     }
 
     /// Asks each member in turn until one answers. A request that fails may still take effect.
@@ -82,10 +92,19 @@ impl Etcd {
     }
 
     /// The messages of a stream, which is cut after `length`.
-    pub fn stream(&self, path: &str, request: &Value, length: Duration) -> Result<impl Iterator<Item = Value> + use<>, String> {
+    pub fn stream(
+        &self,
+        path: &str,
+        request: &Value,
+        length: Duration,
+    ) -> Result<impl Iterator<Item = Value> + use<>, String> {
         let response = self.with_any_member(|url| {
             let response = self.post(url, path, request, self.token(url)?.as_deref(), length)?;
-            if response.status().is_success() { Ok(response) } else { Err(format!("status {}", response.status())) }
+            if response.status().is_success() {
+                Ok(response)
+            } else {
+                Err(format!("status {}", response.status()))
+            }
         })?;
         let lines = BufReader::new(response.into_body().into_reader()).lines();
         Ok(lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()))
@@ -115,11 +134,22 @@ impl Etcd {
         Ok(token)
     }
 
-    fn post(&self, url: &str, path: &str, request: &Value, token: Option<&str>, limit: Duration) -> Result<Response<Body>, String> {
+    fn post(
+        &self,
+        url: &str,
+        path: &str,
+        request: &Value,
+        token: Option<&str>,
+        limit: Duration,
+    ) -> Result<Response<Body>, String> {
         let start = Some(limit.min(PATIENCE));
         let limits = self.agent.post(format!("{url}/v3/{path}")).config().timeout_global(Some(limit));
         // A member that has lost its leader then refuses at once, where it would hang or say nothing.
-        let mut post = limits.timeout_connect(start).timeout_recv_response(start).build().header("Grpc-Metadata-Hasleader", "true");
+        let mut post = limits
+            .timeout_connect(start)
+            .timeout_recv_response(start)
+            .build()
+            .header("Grpc-Metadata-Hasleader", "true");
         if let Some(token) = token {
             post = post.header("Authorization", token);
         }
@@ -130,14 +160,17 @@ impl Etcd {
 fn is_plain_url(url: &str) -> bool {
     url.parse::<Uri>().is_ok_and(|uri| {
         let has_host = uri.authority().is_some_and(|host| !host.as_str().contains('@'));
-        has_host && matches!(uri.scheme_str(), Some("http" | "https")) && uri.path_and_query().is_none_or(|path| path == "/")
+        has_host
+            && matches!(uri.scheme_str(), Some("http" | "https"))
+            && uri.path_and_query().is_none_or(|path| path == "/")
     })
 }
 
 /// The one message of a response.
 fn answer_of(mut response: Response<Body>) -> Result<Value, String> {
     const LARGEST: u64 = 256 << 20;
-    let body = response.body_mut().with_config().limit(LARGEST).read_to_vec().map_err(|error| error.to_string())?;
+    let body =
+        response.body_mut().with_config().limit(LARGEST).read_to_vec().map_err(|error| error.to_string())?;
     let mut answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     if let Some(result) = answer.get_mut("result") {
         answer = result.take();
@@ -161,14 +194,19 @@ fn tls(settings: &Settings) -> Result<TlsConfig, String> {
         fs::read(&path).map_err(|error| format!("{}: {}: {error}", id.setting().name, path.display()))
     };
     let certificates = |id: Id| {
-        let certificate = |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
-        let all: Vec<Certificate> = parse_pem(&read(id)?).map_while(Result::ok).filter_map(certificate).collect();
+        let certificate =
+            |item| if let PemItem::Certificate(certificate) = item { Some(certificate) } else { None };
+        let all: Vec<Certificate> =
+            parse_pem(&read(id)?).map_while(Result::ok).filter_map(certificate).collect();
         if all.is_empty() { Err(format!("{} has no certificate", id.setting().name)) } else { Ok(all) }
     };
     let own = const { Id::of("cluster-etcd-cert-file") };
     let identity = || {
         let key = PrivateKey::from_pem(&read(const { Id::of("cluster-etcd-key-file") })?);
-        Ok::<_, String>(ClientCert::new_with_certs(&certificates(own)?, key.map_err(|error| format!("cluster-etcd-key-file: {error}"))?))
+        Ok::<_, String>(ClientCert::new_with_certs(
+            &certificates(own)?,
+            key.map_err(|error| format!("cluster-etcd-key-file: {error}"))?,
+        ))
     };
     Ok(TlsConfig::builder()
         .unversioned_rustls_crypto_provider(Arc::new(crate::tls::provider(settings)?))

@@ -34,24 +34,36 @@ impl Keeper {
     /// The offset with which this replica stands for election, if it does.
     fn offer(&self, primary: &Node) -> Option<u64> {
         let (settings, replication) = (self.settings(), &self.shared.engine.replication);
-        if self.succession.forced.as_ref().is_some_and(|(id, until)| *id == primary.id && Instant::now() < *until) {
+        if self
+            .succession
+            .forced
+            .as_ref()
+            .is_some_and(|(id, until)| *id == primary.id && Instant::now() < *until)
+        {
             return Some(u64::MAX);
         }
         let factor = settings.number(const { Id::of("cluster-replica-validity-factor") }) as u32;
-        let period = Duration::from_secs(settings.number(const { Id::of("repl-ping-replica-period") }) as u64);
+        let period =
+            Duration::from_secs(settings.number(const { Id::of("repl-ping-replica-period") }) as u64);
         let oldest = node_timeout(settings).saturating_mul(factor + 1).saturating_add(period);
         let link = replication.link().filter(|link| link.has_synced)?;
         let is_recent = factor == 0 || link.down_for.is_none_or(|time| time <= oldest);
-        (is_recent && !settings.is_on(const { Id::of("cluster-replica-no-failover") })).then(|| replication.offset())
+        (is_recent && !settings.is_on(const { Id::of("cluster-replica-no-failover") }))
+            .then(|| replication.offset())
     }
 
     pub fn consider_succession(&mut self) {
-        let failed = self.standing.primary().filter(|primary| !primary.slots.is_empty() && !self.is_alive(&primary.id));
+        let failed = self
+            .standing
+            .primary()
+            .filter(|primary| !primary.slots.is_empty() && !self.is_alive(&primary.id));
         let bid = failed.map(|primary| Bid { primary: primary.id.clone(), offset: self.offer(primary) });
         if bid.as_ref().map(|bid| &bid.primary) != self.succession.bid.as_ref().map(|bid| &bid.primary) {
             self.succession.since = Some(Instant::now());
             match &bid {
-                Some(Bid { primary, offset: Some(_) }) => tracing::warn!("The lease of the primary {primary} has ended"),
+                Some(Bid { primary, offset: Some(_) }) => {
+                    tracing::warn!("The lease of the primary {primary} has ended")
+                }
                 Some(Bid { primary, offset: None }) => tracing::warn!(
                     "The lease of the primary {primary} has ended, but this replica may not take over without CLUSTER FAILOVER FORCE"
                 ),
@@ -63,7 +75,9 @@ impl Keeper {
 
     /// The replica with the most of the stream goes first. The transaction lets only one of them win.
     pub fn succeed_if_due(&mut self) -> Result<()> {
-        let (Some(Bid { primary, offset: Some(offset) }), Some(since)) = (self.succession.bid.clone(), self.succession.since) else {
+        let (Some(Bid { primary, offset: Some(offset) }), Some(since)) =
+            (self.succession.bid.clone(), self.succession.since)
+        else {
             return Ok(());
         };
         // If this node was cut off from etcd too, its primary gets a moment to come back as it has.
@@ -74,7 +88,9 @@ impl Keeper {
         for rival in self.standing.topology.replicas_of(&primary).filter(|rival| rival.id != *myself) {
             let Some(alive) = self.ledger.contents.alive.get(&rival.id) else { continue };
             turns = match alive.presence.bid.as_ref().filter(|bid| bid.primary == primary) {
-                Some(bid) if (bid.offset, Reverse(&rival.id)) > (Some(offset), Reverse(myself)) => turns.max(1) + 1,
+                Some(bid) if (bid.offset, Reverse(&rival.id)) > (Some(offset), Reverse(myself)) => {
+                    turns.max(1) + 1
+                }
                 Some(_) => turns,
                 None => turns.max(1),
             };
@@ -90,7 +106,8 @@ impl Keeper {
     }
 
     fn take_over(&mut self, primary: &str) -> Result<()> {
-        let slots = self.standing.topology.nodes.get(primary).map(|node| node.slots.clone()).unwrap_or_default();
+        let slots =
+            self.standing.topology.nodes.get(primary).map(|node| node.slots.clone()).unwrap_or_default();
         self.unsettled = self.unsettled.union(&slots);
         self.install();
         self.commit(|keeper, draft| draft.promote(&keeper.standing.myself, primary))?;
@@ -105,12 +122,18 @@ impl Keeper {
         if self.standing.own().primary.is_none() {
             return Err(refusal("You should send CLUSTER FAILOVER to a replica"));
         }
-        let primary = self.standing.primary().cloned().ok_or_else(|| refusal("I'm a replica but my master is unknown to me"))?;
+        let primary = self
+            .standing
+            .primary()
+            .cloned()
+            .ok_or_else(|| refusal("I'm a replica but my master is unknown to me"))?;
         let peer = self.is_alive(&primary.id).then(|| self.shared.connect(&primary.id));
         let mut words = ["CLUSTER", "FAILOVER", "YIELD", &self.standing.myself].map(String::from).to_vec();
         let mut peer = match (peer, kind) {
             (Some(Ok(peer)), _) => peer,
-            (_, Failover::Lossless) => return Err(refusal("Master is down or failed, please use CLUSTER FAILOVER FORCE")),
+            (_, Failover::Lossless) => {
+                return Err(refusal("Master is down or failed, please use CLUSTER FAILOVER FORCE"));
+            }
             (None, Failover::Forced) => return self.take_over(&primary.id),
             (Some(Err(_)), Failover::Forced) => {
                 let patience = node_timeout(self.settings()).min(Duration::from_hours(24)) * 2 + HOLD;
@@ -129,7 +152,9 @@ impl Keeper {
 
     fn await_stream(&self, offset: u64) -> Result<()> {
         let (replication, started) = (&self.shared.engine.replication, Instant::now());
-        while replication.link().is_none_or(|link| link.state != LinkState::Connected) || replication.offset() < offset {
+        while replication.link().is_none_or(|link| link.state != LinkState::Connected)
+            || replication.offset() < offset
+        {
             if started.elapsed() >= HOLD.saturating_sub(TURN) {
                 return Err(refusal("This replica has not caught up with its master in time"));
             }
@@ -150,7 +175,9 @@ impl Keeper {
     pub fn give_way(&mut self, successor: &str, offset: Option<u64>) -> Result<()> {
         let (engine, hold) = (Arc::clone(&self.shared.engine), self.succession.hold.take());
         let outcome = self.commit(|keeper, draft| {
-            if offset.is_some() && hold.filter(|&(_, until)| Instant::now() < until).map(|(held, _)| held) != offset {
+            if offset.is_some()
+                && hold.filter(|&(_, until)| Instant::now() < until).map(|(held, _)| held) != offset
+            {
                 return Err(refusal("The replica has not caught up with its master in time"));
             }
             draft.promote(successor, &keeper.standing.myself)
@@ -162,8 +189,11 @@ impl Keeper {
     /// Whether one of this primary's replicas in the cluster has every write.
     pub fn has_heir(&self) -> bool {
         let replication = &self.shared.engine.replication;
-        let members = self.standing.topology.replicas_of(&self.standing.myself).filter(|node| self.is_alive(&node.id));
+        let members =
+            self.standing.topology.replicas_of(&self.standing.myself).filter(|node| self.is_alive(&node.id));
         let (count, replicas) = (members.count(), replication.replicas());
-        count > 0 && !replicas.is_empty() && replicas.iter().all(|replica| replica.acknowledged >= replication.offset())
+        count > 0
+            && !replicas.is_empty()
+            && replicas.iter().all(|replica| replica.acknowledged >= replication.offset())
     }
 }

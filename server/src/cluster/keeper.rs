@@ -109,7 +109,9 @@ impl Keeper {
         if Instant::now() >= self.next_contact {
             let outcome = self.catch_up().and_then(|()| self.tend());
             self.next_contact = Instant::now() + if outcome.is_ok() { Duration::ZERO } else { BACK_OFF };
-            let lapsed = || (!self.shared.cluster.has_lease()).then(|| "the lease has not been renewed in time".into());
+            let lapsed = || {
+                (!self.shared.cluster.has_lease()).then(|| "the lease has not been renewed in time".into())
+            };
             self.report(outcome.err().or_else(lapsed));
         }
         self.install();
@@ -170,7 +172,8 @@ impl Keeper {
         if found.topology.nodes.contains_key(&own.id) {
             if self.standing.topology != found.topology {
                 let old = std::mem::replace(&mut self.standing.topology, found.topology.clone());
-                self.departed.extend(old.nodes.into_keys().filter(|id| !found.topology.nodes.contains_key(id)));
+                self.departed
+                    .extend(old.nodes.into_keys().filter(|id| !found.topology.nodes.contains_key(id)));
             }
             self.standing.membership = Some(Membership { name: self.name.clone(), id: identity.id });
         } else if self.standing.membership.is_some() {
@@ -182,7 +185,7 @@ impl Keeper {
             }
         }
         let role = |standing: &Standing| (standing.membership.clone(), standing.own().primary.clone());
-        if role(&self.standing) != role(&self.saved.0) && self.saved.0 != self.standing {
+        if role(&self.standing) != role(&self.saved.0) {
             _ = self.save().inspect_err(|reason| tracing::warn!("{reason}"));
         }
         Ok(())
@@ -194,7 +197,8 @@ impl Keeper {
     }
 
     fn hold_lease(&mut self) -> Result<(), String> {
-        let (wanted, alive) = (node_timeout(self.settings()), self.ledger.contents.alive.get(&self.standing.myself));
+        let (wanted, alive) =
+            (node_timeout(self.settings()), self.ledger.contents.alive.get(&self.standing.myself));
         let is_good = |lease: &Lease| lease.is_held() && alive.is_some_and(|alive| alive.lease == lease.id);
         if self.lease.as_ref().is_some_and(|lease| is_good(lease) && lease.wanted == wanted) {
             return Ok(());
@@ -237,7 +241,9 @@ impl Keeper {
         }
         self.consider_succession();
         let (presence, alive) = (self.presence(), self.ledger.contents.alive.get(&self.standing.myself));
-        if let Some(lease) = self.lease.as_ref().filter(|_| alive.is_some_and(|alive| alive.presence != presence)) {
+        if let Some(lease) =
+            self.lease.as_ref().filter(|_| alive.is_some_and(|alive| alive.presence != presence))
+        {
             self.ledger.announce(&self.standing.myself, &presence, lease.id)?;
         }
         self.succeed_if_due().map_err(|error| error.to_string())
@@ -258,7 +264,9 @@ impl Keeper {
         let routes = Routes {
             myself: self.standing.myself.clone(),
             topology: self.standing.topology.clone(),
-            health: alive.map(|(id, alive)| (id.clone(), Health { is_loading: alive.presence.is_loading })).collect(),
+            health: alive
+                .map(|(id, alive)| (id.clone(), Health { is_loading: alive.presence.is_loading }))
+                .collect(),
             unsettled: self.unsettled.clone(),
             is_covered,
         };
@@ -287,7 +295,10 @@ impl Keeper {
 
     /// Applies `change` to the latest topology. It runs again whenever what it saw turns out to be out of date, and
     /// once more after the slots that it gives away have been closed.
-    pub fn commit<T>(&mut self, mut change: impl FnMut(&mut Self, &mut Draft) -> kermes::Result<T>) -> kermes::Result<T> {
+    pub fn commit<T>(
+        &mut self,
+        mut change: impl FnMut(&mut Self, &mut Draft) -> kermes::Result<T>,
+    ) -> kermes::Result<T> {
         const TRIES: usize = 200;
         let attempts = (0..TRIES).find_map(|_| self.try_commit(&mut change).transpose());
         self.settle();
@@ -302,15 +313,21 @@ impl Keeper {
         self.install();
     }
 
-    fn try_commit<T>(&mut self, change: &mut dyn FnMut(&mut Self, &mut Draft) -> kermes::Result<T>) -> kermes::Result<Option<T>> {
+    fn try_commit<T>(
+        &mut self,
+        change: &mut dyn FnMut(&mut Self, &mut Draft) -> kermes::Result<T>,
+    ) -> kermes::Result<Option<T>> {
         if self.standing.membership.is_some() || self.doubt.is_some() {
             self.catch_up().map_err(refusal)?;
         }
-        let mut draft = Draft { topology: self.standing.topology.clone(), myself: self.standing.myself.clone() };
+        let mut draft =
+            Draft { topology: self.standing.topology.clone(), myself: self.standing.myself.clone() };
         let outcome = change(self, &mut draft);
         let (next, is_member) = (draft.topology, self.standing.membership.is_some());
-        let loses = |node: &Node| next.nodes.get(&node.id).map_or(node.slots.clone(), |new| node.slots.without(&new.slots));
-        let leaving = loses(self.standing.own());
+        let taken_from = |node: &Node| {
+            next.nodes.get(&node.id).map_or(node.slots.clone(), |new| node.slots.without(&new.slots))
+        };
+        let leaving = taken_from(self.standing.own());
         if outcome.is_ok() && !leaving.without(&self.unsettled).is_empty() {
             self.unsettled = self.unsettled.union(&leaving);
             self.install();
@@ -318,10 +335,15 @@ impl Keeper {
         } else if !is_member {
             let value = outcome?;
             let old = std::mem::replace(&mut self.standing.topology, next);
-            return self.save().inspect_err(|_| self.standing.topology = old).map(|()| Some(value)).map_err(refusal);
+            return self
+                .save()
+                .inspect_err(|_| self.standing.topology = old)
+                .map(|()| Some(value))
+                .map_err(refusal);
         }
         let others = self.standing.topology.nodes.values().filter(|node| node.id != self.standing.myself);
-        let losers: Vec<_> = others.filter(|node| !loses(node).is_empty()).map(|node| node.id.clone()).collect();
+        let losers: Vec<_> =
+            others.filter(|node| !taken_from(node).is_empty()).map(|node| node.id.clone()).collect();
         let outcome = outcome.and_then(|value| match losers.iter().find(|id| self.is_alive(id)) {
             Some(id) => Err(refusal(format_args!("Node {id} is alive, so only it can give up its slots"))),
             None => Ok(value),

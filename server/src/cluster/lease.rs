@@ -41,7 +41,8 @@ impl Lease {
     pub fn grant(etcd: &Etcd, cluster: &Arc<Cluster>, wanted: Duration) -> Result<Self, String> {
         const A_YEAR: u64 = 365 * 86_400;
         let granted = uptime();
-        let answer = etcd.call("lease/grant", &json!({"TTL": wanted.as_secs().clamp(1, A_YEAR)}), PATIENCE)?;
+        let answer =
+            etcd.call("lease/grant", &json!({"TTL": wanted.as_secs().clamp(1, A_YEAR)}), PATIENCE)?;
         let (id, length) = (number(&answer["ID"]), Duration::from_secs(number(&answer["TTL"]) as u64));
         Ok(Self { id, wanted, granted, length, cluster: Arc::clone(cluster), is_held: Arc::new(true.into()) })
     }
@@ -56,8 +57,10 @@ impl Lease {
 
     /// Lets the node serve. Its routes must be no older than its presence under this lease.
     pub fn keep(&self, etcd: &Arc<Etcd>) -> Result<(), String> {
-        let (etcd, cluster, is_held) = (Arc::clone(etcd), Arc::clone(&self.cluster), Arc::clone(&self.is_held));
-        let (request, length, mut due) = (json!({"ID": self.id.to_string()}), self.length, self.granted + self.length / 4);
+        let (etcd, cluster, is_held) =
+            (Arc::clone(etcd), Arc::clone(&self.cluster), Arc::clone(&self.is_held));
+        let (request, length, mut due) =
+            (json!({"ID": self.id.to_string()}), self.length, self.granted + self.length / 4);
         cluster.set_lease_end(self.first_end());
         let renew = move || loop {
             thread::sleep(due.saturating_sub(uptime()));

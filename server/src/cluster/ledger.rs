@@ -44,12 +44,15 @@ pub struct Alive {
 impl Contents {
     /// Takes in one key. `None` if its value cannot be read.
     fn put(&mut self, name: &str, pair: &Value) -> Option<()> {
-        let (value, revision) = (serde_json::from_slice::<Value>(&decode(&pair["value"])), number(&pair["mod_revision"]));
+        let (value, revision) =
+            (serde_json::from_slice::<Value>(&decode(&pair["value"])), number(&pair["mod_revision"]));
         match name.split_once('/').unwrap_or((name, "")) {
             ("identity", "") => self.identity = Some(Identity::from_json(&value.ok()?)?),
             ("epoch", "") => (self.topology.epoch, self.version) = (value.ok()?.as_u64()?, revision),
             ("nodes", id) => {
-                self.topology.nodes.insert(id.into(), Node::from_json(&value.ok()?).filter(|node| node.id == id)?);
+                self.topology
+                    .nodes
+                    .insert(id.into(), Node::from_json(&value.ok()?).filter(|node| node.id == id)?);
             }
             ("alive", id) => {
                 let presence = Presence::from_json(&value.ok()?)?;
@@ -80,7 +83,8 @@ impl Ledger {
     }
 
     fn name_of(&self, pair: &Value) -> String {
-        String::from_utf8_lossy(decode(&pair["key"]).get(self.prefix.len()..).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(decode(&pair["key"]).get(self.prefix.len()..).unwrap_or_default())
+            .into_owned()
     }
 
     /// The condition that a key was last written at `revision`. Zero says that it does not exist.
@@ -93,7 +97,12 @@ impl Ledger {
     }
 
     /// Returns whether the conditions held. The contents are read anew, unless they held and `rereads` is false.
-    fn transact(&mut self, conditions: &[Value], mut writes: Vec<Value>, rereads: bool) -> Result<bool, String> {
+    fn transact(
+        &mut self,
+        conditions: &[Value],
+        mut writes: Vec<Value>,
+        rereads: bool,
+    ) -> Result<bool, String> {
         let read = json!({"request_range": everything_under(&self.prefix)});
         writes.extend(rereads.then(|| read.clone()));
         let request = json!({"compare": conditions, "success": writes, "failure": [read]});
@@ -103,10 +112,16 @@ impl Ledger {
         if rereads || !has_succeeded {
             let last = answer["responses"].as_array().and_then(|responses| responses.last());
             let pairs = last.and_then(|last| last["response_range"]["kvs"].as_array());
-            let mut contents = Contents { revision: number(&answer["header"]["revision"]), ..Contents::default() };
+            let mut contents =
+                Contents { revision: number(&answer["header"]["revision"]), ..Contents::default() };
             for pair in pairs.into_iter().flatten() {
                 let name = self.name_of(pair);
-                let unreadable = || format!("etcd's key {:?} is not one that this Kermes can read", self.prefix.clone() + &name);
+                let unreadable = || {
+                    format!(
+                        "etcd's key {:?} is not one that this Kermes can read",
+                        self.prefix.clone() + &name
+                    )
+                };
                 contents.put(&name, pair).ok_or_else(unreadable)?;
             }
             self.contents = contents;
@@ -157,16 +172,24 @@ impl Ledger {
     pub fn propose(&mut self, next: &Topology, nodes: &[NodeId]) -> Result<bool, String> {
         let old = &self.contents.topology.nodes;
         let changed = next.nodes.values().filter(|node| old.get(&node.id) != Some(node));
-        let mut writes: Vec<_> = changed.map(|node| self.put(&format!("nodes/{}", node.id), &node.to_json(), 0)).collect();
+        let mut writes: Vec<_> =
+            changed.map(|node| self.put(&format!("nodes/{}", node.id), &node.to_json(), 0)).collect();
         let gone = old.keys().filter(|id| !next.nodes.contains_key(*id));
-        writes.extend(gone.map(|id| json!({"request_delete_range": {"key": self.key(&format!("nodes/{id}"))}})));
+        writes.extend(
+            gone.map(|id| json!({"request_delete_range": {"key": self.key(&format!("nodes/{id}"))}})),
+        );
         writes.push(self.put("epoch", &next.epoch.into(), 0));
         self.transact(&self.conditions(nodes), writes, true)
     }
 
     /// Writes a node's presence, on condition that it is as it is here.
     pub fn announce(&mut self, id: &str, presence: &Presence, lease: i64) -> Result<bool, String> {
-        let (name, revision) = (format!("alive/{id}"), self.contents.alive.get(id).map_or(0, |alive| alive.revision));
-        self.transact(&[self.written_at(&name, revision)], vec![self.put(&name, &presence.to_json(), lease)], true)
+        let (name, revision) =
+            (format!("alive/{id}"), self.contents.alive.get(id).map_or(0, |alive| alive.revision));
+        self.transact(
+            &[self.written_at(&name, revision)],
+            vec![self.put(&name, &presence.to_json(), lease)],
+            true,
+        )
     }
 }

@@ -58,7 +58,8 @@ struct Shared {
 
 impl Shared {
     fn connect_to(&self, endpoint: &Endpoint) -> kermes::Result<Peer> {
-        let secret = self.secret.lock().clone().ok_or_else(|| draft::refusal("This node has not reached etcd"))?;
+        let secret =
+            self.secret.lock().clone().ok_or_else(|| draft::refusal("This node has not reached etcd"))?;
         Peer::connect(&self.engine.settings, endpoint, &secret)
     }
 

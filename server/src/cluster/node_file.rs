@@ -67,7 +67,10 @@ impl Record for Standing {
     }
 
     fn from_json(json: &Value) -> Option<Self> {
-        let nodes = json["nodes"].as_array()?.iter().map(|node| Node::from_json(node).map(|node| (node.id.clone(), node)));
+        let nodes = json["nodes"]
+            .as_array()?
+            .iter()
+            .map(|node| Node::from_json(node).map(|node| (node.id.clone(), node)));
         let topology = Topology { epoch: json["epoch"].as_u64()?, nodes: nodes.collect::<Option<_>>()? };
         let cluster = json["cluster"]["name"].as_str().zip(json["cluster"]["id"].as_str());
         let membership = cluster.map(|(name, id)| Membership { name: name.into(), id: id.into() });
@@ -86,8 +89,10 @@ pub struct NodeFile {
 
 impl NodeFile {
     pub fn lock(settings: &Settings) -> Result<Self, String> {
-        let path = settings.dir().join(settings.path(const { Id::of("cluster-config-file") }).unwrap_or_default());
-        let failed = |error: &dyn std::fmt::Display| format!("cluster-config-file {}: {error}", path.display());
+        let path =
+            settings.dir().join(settings.path(const { Id::of("cluster-config-file") }).unwrap_or_default());
+        let failed =
+            |error: &dyn std::fmt::Display| format!("cluster-config-file {}: {error}", path.display());
         let lock = File::create(path.with_added_extension("lock")).map_err(|error| failed(&error))?;
         lock.try_lock().map_err(|_| failed(&"another node is using it"))?;
         let file = lock.metadata().map_err(|error| failed(&error))?;

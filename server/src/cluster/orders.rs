@@ -30,11 +30,15 @@ impl Keeper {
                 let has_left = keeper.departed.contains(id) && !draft.topology.nodes.contains_key(id);
                 if has_left { Ok(()) } else { draft.forget(id) }
             }),
-            Order::Replicate(id) => self.commit(|keeper, draft| draft.replicate(id, || keeper.has_keys(None))),
+            Order::Replicate(id) => {
+                self.commit(|keeper, draft| draft.replicate(id, || keeper.has_keys(None)))
+            }
             Order::Reset { is_hard } => self.reset(*is_hard),
             Order::SetEpoch(epoch) => self.commit(|keeper, draft| {
                 if keeper.standing.membership.is_some() {
-                    return Err(refusal("The user can assign a config epoch only when the node does not know any other node."));
+                    return Err(refusal(
+                        "The user can assign a config epoch only when the node does not know any other node.",
+                    ));
                 } else if draft.own().epoch != 0 {
                     return Err(refusal("Node config epoch is already non-zero"));
                 }
@@ -42,7 +46,7 @@ impl Keeper {
                 Ok(())
             }),
             Order::BumpEpoch => {
-                return self.commit(|keeper, draft| match draft.own().epoch {
+                return self.commit(|keeper, draft| match keeper.standing.own().epoch {
                     epoch @ 1.. if epoch == draft.topology.epoch => Ok(format!("STILL {epoch}")),
                     _ => draft.advance(&keeper.standing.myself).map(|epoch| format!("BUMPED {epoch}")),
                 });
@@ -66,7 +70,8 @@ impl Keeper {
             draft.set_slot(slot, change, || keeper.has_keys(Some(slot)))?;
             let owner = before.owner(slot).map(|owner| owner.id.clone());
             let loses = |id: &String| !draft.topology.nodes[id].slots.contains(slot);
-            let owner = owner.filter(|id| *id != draft.myself && loses(id) && keeper.is_alive(id) && !is_from_peer);
+            let owner =
+                owner.filter(|id| *id != draft.myself && loses(id) && keeper.is_alive(id) && !is_from_peer);
             if owner.is_some() {
                 draft.topology = before;
             }
@@ -74,11 +79,17 @@ impl Keeper {
         })?;
         let (Some(owner), SlotChange::Owner(id)) = (owner, change) else { return Ok(()) };
         let mut peer = self.shared.connect(&owner)?;
-        self.expect(&[slot].into_iter().collect(), || peer.call(&["CLUSTER", "SETSLOT", &slot.to_string(), "NODE", id]))
+        self.expect(&[slot].into_iter().collect(), || {
+            peer.call(&["CLUSTER", "SETSLOT", &slot.to_string(), "NODE", id])
+        })
     }
 
     /// Has another node give slots away. Their clients wait meanwhile, or would be sent back to it.
-    pub fn expect(&mut self, slots: &kermes::cluster::Slots, ask: impl FnOnce() -> Result<String>) -> Result<()> {
+    pub fn expect(
+        &mut self,
+        slots: &kermes::cluster::Slots,
+        ask: impl FnOnce() -> Result<String>,
+    ) -> Result<()> {
         self.unsettled = self.unsettled.union(slots);
         self.install();
         let answer = ask();
@@ -115,7 +126,8 @@ impl Keeper {
         self.catch_up().map_err(refusal)?;
         while self.standing.membership.is_none() {
             self.ip = Some(ip);
-            let own = Node { endpoint: address::endpoint(self.settings(), self.ip), ..self.standing.own().clone() };
+            let own =
+                Node { endpoint: address::endpoint(self.settings(), self.ip), ..self.standing.own().clone() };
             self.unsettled = own.slots.clone();
             self.install();
             let mut draft = Draft { topology: self.ledger.contents.topology.clone(), myself: own.id.clone() };

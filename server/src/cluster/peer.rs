@@ -86,14 +86,16 @@ impl Peer {
     fn line(&mut self) -> Result<String> {
         let mut line = String::new();
         let read = self.stream.by_ref().take(4096).read_line(&mut line);
-        let whole = read.and_then(|_| line.strip_suffix("\r\n").map(String::from).ok_or(ErrorKind::UnexpectedEof.into()));
+        let whole = read
+            .and_then(|_| line.strip_suffix("\r\n").map(String::from).ok_or(ErrorKind::UnexpectedEof.into()));
         whole.map_err(|error| unreachable(&self.name, &error))
     }
 
     /// Whether the other node has hung up. It owes no reply, so anything to read says that it has.
     pub fn has_ended(&self) -> bool {
         let looked = self.socket.set_nonblocking(true).and_then(|()| self.socket.peek(&mut [0]));
-        self.socket.set_nonblocking(false).is_err() || !looked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+        self.socket.set_nonblocking(false).is_err()
+            || !looked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 }
 

@@ -64,7 +64,8 @@ impl Record for Presence {
     }
 
     fn from_json(json: &Value) -> Option<Self> {
-        let bid = text(&json["bid"]["primary"]).map(|primary| Bid { primary, offset: json["bid"]["offset"].as_u64() });
+        let bid = text(&json["bid"]["primary"])
+            .map(|primary| Bid { primary, offset: json["bid"]["offset"].as_u64() });
         Some(Self { place: text(&json["place"])?, is_loading: json["loading"].as_bool()?, bid })
     }
 }

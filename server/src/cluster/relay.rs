@@ -58,7 +58,12 @@ pub fn post(shared: &Arc<Shared>, topic: Topic, channel: &[u8], message: &[u8]) 
             let (bell, created) = (Arc::<Condvar>::default(), shared.engine.clock.now());
             let own = (Arc::clone(shared), id.clone(), Arc::clone(&bell));
             match super::spawn("kermes-relay", move || deliver(&own.0, &own.1, &own.2)) {
-                Ok(()) => _ = outboxes.insert(id.clone(), Outbox { requests: Vec::new(), bell, created, is_overflowing: false }),
+                Ok(()) => {
+                    _ = outboxes.insert(
+                        id.clone(),
+                        Outbox { requests: Vec::new(), bell, created, is_overflowing: false },
+                    )
+                }
                 Err(reason) => tracing::warn!("A message for node {id} is lost: {reason}"),
             }
         }

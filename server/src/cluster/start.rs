@@ -33,7 +33,9 @@ impl Candidate {
             return if names_etcd { Err("cluster-etcd needs cluster-enabled yes".into()) } else { Ok(None) };
         }
         let name = String::from_utf8_lossy(&settings.text(const { Id::of("cluster-name") })).into_owned();
-        if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter)) {
+        if name.is_empty()
+            || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter))
+        {
             return Err("cluster-name takes Latin letters, digits, dots, dashes and underscores".into());
         } else if settings.is_on(const { Id::of("replicaof") }) {
             return Err("replicaof is not allowed in cluster mode: use CLUSTER REPLICATE".into());
@@ -52,9 +54,13 @@ impl Candidate {
     /// A member goes on without etcd, and refuses its keys until etcd is back.
     fn make_contact(&mut self, settings: &Settings) -> Result<(), String> {
         let (started, is_member) = (Instant::now(), self.standing.membership.is_some());
-        if let Some(membership) = self.standing.membership.as_ref().filter(|membership| membership.name != self.name) {
+        if let Some(membership) =
+            self.standing.membership.as_ref().filter(|membership| membership.name != self.name)
+        {
             let (file, old, new) = (self.file.path.display(), &membership.name, &self.name);
-            return Err(format!("this node's data belongs to the cluster '{old}', not '{new}', as {file} says"));
+            return Err(format!(
+                "this node's data belongs to the cluster '{old}', not '{new}', as {file} says"
+            ));
         }
         while let Err(reason) = if is_member { self.ledger.refresh() } else { self.ledger.found() } {
             if is_member && !self.has_lost_its_data(settings) {
@@ -70,7 +76,8 @@ impl Candidate {
 
     /// Whether it is a primary that starts without its latest writes, which a replica may have.
     fn has_lost_its_data(&self, settings: &Settings) -> bool {
-        let topology = if self.ledger.is_current { &self.ledger.contents.topology } else { &self.standing.topology };
+        let topology =
+            if self.ledger.is_current { &self.ledger.contents.topology } else { &self.standing.topology };
         let is_of_use = |id| !self.ledger.is_current || self.ledger.contents.alive.contains_key(id);
         settings.is_memory_only()
             && topology.nodes.get(&self.standing.myself).is_some_and(|own| !own.slots.is_empty())
@@ -84,7 +91,8 @@ impl Candidate {
         if let Some(earlier) = earlier.filter(|earlier| earlier.presence.place == self.file.place) {
             _ = lease::revoke(&self.ledger.etcd, earlier.lease);
         }
-        let deadline = Instant::now() + node_timeout(settings).min(Duration::from_hours(1)) + Duration::from_secs(5);
+        let deadline =
+            Instant::now() + node_timeout(settings).min(Duration::from_hours(1)) + Duration::from_secs(5);
         while self.has_lost_its_data(settings) && Instant::now() < deadline {
             thread::sleep(POLL);
             self.ledger.refresh()?;
@@ -97,7 +105,14 @@ impl Candidate {
         let cluster = engine.cluster.clone().ok_or("the store is not a cluster's")?;
         let (events, inbox) = mpsc::channel();
         let (secret, problem, outboxes) = Default::default();
-        let shared = Arc::new(Shared { engine: Arc::clone(engine), cluster, events: events.clone(), secret, problem, outboxes });
+        let shared = Arc::new(Shared {
+            engine: Arc::clone(engine),
+            cluster,
+            events: events.clone(),
+            secret,
+            problem,
+            outboxes,
+        });
         let (etcd, prefix) = (Arc::clone(&self.ledger.etcd), self.ledger.prefix.clone());
         self.file.write(&self.standing)?;
         tracing::info!("This is node {}", self.standing.myself);

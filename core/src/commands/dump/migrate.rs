@@ -3,12 +3,16 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::commands::prelude::*;
+use crate::fork::Private;
 use crate::operations::targets::{Address, Connection};
 use crate::persist::rdb::{ValueRef, payload};
+use crate::replication::{Plain, Transport};
 use crate::reply::{Encoding, Protocol};
+use crate::settings::Id;
 
 const FIRST_OPTION: usize = 6;
 /// Replies are read after this many commands, so that they cannot fill the socket and stall the target.
@@ -72,18 +76,18 @@ pub fn migrate(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()
 
     let targets = &cx.engine.operations.targets;
     let address: Address = [host, port].iter().chain(options.credentials).map(|&word| word.into()).collect();
-    let greet = |connection: Connection| {
-        let welcome = Target::new(&connection, timeout)?.greet(options.credentials, database)?;
+    let greet = |mut connection: Connection| {
+        let welcome = Target::new(&mut connection, timeout)?.greet(options.credentials, database)?;
         Ok((connection, welcome))
     };
     let started = Instant::now();
-    let (connection, welcome) = match targets.take(&address).map(greet) {
+    let (mut connection, welcome) = match targets.take(&address).map(greet) {
         Some(greeted) if greeted.is_ok() || started.elapsed() >= timeout => greeted,
         // The target may have closed a kept connection. No key has been sent on it.
-        _ => connect(host, port, timeout).and_then(greet),
+        _ => connect(cx, host, port, timeout).and_then(greet),
     }?;
     let answer = match welcome {
-        Ok(()) => send_keys(cx, &mut Target::new(&connection, timeout)?, &names, &options)?,
+        Ok(()) => send_keys(cx, &mut Target::new(&mut connection, timeout)?, &names, &options)?,
         refusal => refusal,
     };
     targets.keep(address, connection);
@@ -113,13 +117,18 @@ fn send_keys(cx: &mut Context, target: &mut Target, names: &[&[u8]], options: &O
     Ok(refusal.map_or(Ok(()), Err))
 }
 
-fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Result<Connection> {
+fn connect(cx: &Context, host: &[u8], port: &[u8], timeout: Duration) -> Result<Connection> {
     let connect = || {
         let address = (str::from_utf8(host).ok()?, str::from_utf8(port).ok()?.parse().ok()?);
         let mut addresses = ToSocketAddrs::to_socket_addrs(&address).ok()?;
         let stream = addresses.find_map(|address| TcpStream::connect_timeout(&address, timeout).ok())?;
         stream.set_nodelay(true).ok()?;
-        Connection::open(|| Ok(stream)).ok()
+        let socket = Arc::new(Private::open(|| Ok(stream)).ok()?);
+        let mut stream: Box<dyn Transport> = Box::new(Plain(Arc::clone(&socket)));
+        if cx.settings().is_on(const { Id::of("tls-cluster") }) {
+            stream = cx.engine.operations.host.get()?.secure(cx.settings(), address.0, stream).ok()?;
+        }
+        Some(Connection { socket, stream: BufReader::new(stream) })
     };
     connect().ok_or(NO_CONNECTION)
 }
@@ -127,12 +136,12 @@ fn connect(host: &[u8], port: &[u8], timeout: Duration) -> Result<Connection> {
 /// What the target said. An error around it is the connection's, which cannot be used again.
 type Answer = Result<()>;
 
-struct Target<'a>(BufReader<&'a TcpStream>);
+struct Target<'a>(&'a mut BufReader<Box<dyn Transport>>);
 
 impl<'a> Target<'a> {
-    fn new(stream: &'a TcpStream, timeout: Duration) -> Result<Self> {
-        let limited = stream.set_read_timeout(Some(timeout)).and(stream.set_write_timeout(Some(timeout)));
-        limited.map(|()| Self(BufReader::new(stream))).or(Err(NO_CONNECTION))
+    fn new(Connection { socket, stream }: &'a mut Connection, timeout: Duration) -> Result<Self> {
+        let limited = socket.set_read_timeout(Some(timeout)).and(socket.set_write_timeout(Some(timeout)));
+        limited.map(|()| Self(stream)).or(Err(NO_CONNECTION))
     }
 
     /// A key must not be sent until the target is known to be in the right database.
@@ -150,7 +159,7 @@ impl<'a> Target<'a> {
     fn send(&mut self, command: &[&[u8]]) -> Result<()> {
         let mut request = Reply::new(Encoding::Resp, Protocol::Resp2);
         request.bulks(command)?;
-        let written = self.0.get_mut().write_all(request.as_bytes());
+        let written = self.0.get_mut().write_all(request.as_bytes()).and_then(|()| self.0.get_mut().flush());
         written.or(Err(Error::new("IOERR error or timeout writing to target instance")))
     }
 

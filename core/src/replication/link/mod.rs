@@ -14,6 +14,7 @@ use std::sync::Arc;
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
+pub(crate) use wire::Plain;
 pub use wire::Transport;
 
 use super::feed::{Source, random_id};

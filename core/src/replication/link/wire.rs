@@ -27,7 +27,7 @@ pub trait Transport: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Transport for T {}
 
-struct Plain(Arc<Private<TcpStream>>);
+pub(crate) struct Plain(pub Arc<Private<TcpStream>>);
 
 impl Read for Plain {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
