@@ -35,7 +35,9 @@ def rates(etcd: Etcd, options: argparse.Namespace) -> Iterator[Row]:
     with ExitStack() as stack:
         flags = ("--cluster-enabled", "yes", "--cluster-etcd", etcd.url, "--cluster-name", "rates")
         node, partner = (stack.enter_context(server.start(KERMES, *flags)) for _ in range(2))
-        redis = stack.enter_context(server.start(REDIS, "--cluster-enabled", "yes", "--cluster-port", str(free_port())))
+        redis = stack.enter_context(
+            server.start(REDIS, "--cluster-enabled", "yes", "--cluster-port", str(free_port()))
+        )
         peers = {ALONE: stack.enter_context(server.start(KERMES)), f"{REDIS} Cluster": redis}
         for each in (node, redis):
             with each.connect() as connection:
@@ -70,7 +72,9 @@ def etcd_totals(etcd: Etcd) -> tuple[float, float, float]:
     """The clock, etcd's seconds of processor time, and the requests that it has had."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with opener.open(f"{etcd.url}/metrics") as response:
-        counts = re.findall(r"^grpc_server_msg_received_total\S* (\S+)$", response.read().decode(), re.MULTILINE)
+        counts = re.findall(
+            r"^grpc_server_msg_received_total\S* (\S+)$", response.read().decode(), re.MULTILINE
+        )
     return time.monotonic(), server.processor_seconds(etcd), sum(map(float, counts))
 
 
@@ -88,7 +92,9 @@ def hundred_nodes(etcd: Etcd) -> Iterator[Row]:
         time.sleep(10)
         seconds, busy, requests = (new - old for old, new in zip(before, etcd_totals(etcd), strict=True))
         yield row("100 nodes at rest: etcd's processor time", 100 * busy / seconds, 100, "one core", "%", 0)
-        yield row("100 nodes at rest: requests to etcd", requests / seconds, 100, "one for each node", "a second", 0)
+        yield row(
+            "100 nodes at rest: requests to etcd", requests / seconds, 100, "one for each node", "a second", 0
+        )
 
         (source, target), slots, before = nodes[:2], 50, etcd_totals(etcd)
         for slot in range(slots):
@@ -112,7 +118,9 @@ def main() -> None:
         os.sched_setaffinity(0, cores)
         rows += [*failover(etcd), *hundred_nodes(etcd)]
     for result in rows:
-        figures = f"{result['kermes']:,.2f} against {result['peer']:,.2f} {result['unit']} ({result['peer_name']})"
+        figures = (
+            f"{result['kermes']:,.2f} against {result['peer']:,.2f} {result['unit']} ({result['peer_name']})"
+        )
         print(f"{result['peer'] / result['kermes']:6.2f}x {result['work']}: {figures}")
     if options.json:
         options.json.write_text(json.dumps(rows))

@@ -72,7 +72,10 @@ class History(Threads):
                 if kind == ":":
                     write = Write(sent, time.monotonic(), value, False)
                     try:
-                        is_confirmed = replicas > 0 and connection.call("WAIT", replicas, 100) == (":", replicas)
+                        is_confirmed = replicas > 0 and connection.call("WAIT", replicas, 100) == (
+                            ":",
+                            replicas,
+                        )
                         write = write._replace(is_confirmed=is_confirmed)
                     finally:
                         self.writes[node].append(write)

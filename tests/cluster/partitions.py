@@ -29,7 +29,9 @@ def forward(host: str, is_on: bool) -> None:
 
 def make_place(stack: ExitStack, number: int) -> Place:
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    holder = stack.enter_context(subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec cat"], **pipes))
+    holder = stack.enter_context(
+        subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec cat"], **pipes)
+    )
     holder.stdout.readline()
     launcher, net = ("nsenter", f"--net=/proc/{holder.pid}/ns/net"), f"10.0.{number}"
     ip(f"link add to{number} type veth peer name out netns {holder.pid}")
@@ -56,7 +58,9 @@ def is_down(node: Node) -> bool:
 
 
 def main() -> None:
-    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], "this needs a namespace"
+    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == [], (
+        "this needs a namespace"
+    )
     with ExitStack() as stack:
         etcd_place, *places = (make_place(stack, number) for number in range(4))
         etcd = stack.enter_context(Etcd(place=etcd_place))

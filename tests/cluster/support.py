@@ -30,7 +30,14 @@ def free_ports(count: int) -> list[int]:
 class Etcd:
     """One member. If there are several, `others` has the port on which each hears from its peers."""
 
-    def __init__(self, *flags: str, place: Place = LOOPBACK, scheme: str = "http", ports: list[int] | None = None, others: list[int] | None = None) -> None:
+    def __init__(
+        self,
+        *flags: str,
+        place: Place = LOOPBACK,
+        scheme: str = "http",
+        ports: list[int] | None = None,
+        others: list[int] | None = None,
+    ) -> None:
         (host, self._launcher), (port, peer_port) = place, ports or free_ports(2)
         self._scratch = tempfile.TemporaryDirectory(prefix="kermes-etcd-")
         self.directory, self._log = Path(self._scratch.name, "data"), Path(self._scratch.name, "output")
@@ -51,7 +58,9 @@ class Etcd:
             self.wait()
 
     def wait(self) -> None:
-        eventually(lambda: "ready to serve client" in self._log.read_text() or self.process.poll() is not None)
+        eventually(
+            lambda: "ready to serve client" in self._log.read_text() or self.process.poll() is not None
+        )
         assert self.process.poll() is None, self._log.read_text()
 
     def stop(self) -> None:
@@ -82,7 +91,9 @@ class Node(Server):
 
     def report(self, field: str) -> str:
         """A field of `CLUSTER INFO`."""
-        return dict(line.split(":", 1) for line in self.ask("CLUSTER", "INFO").splitlines())[f"cluster_{field}"]
+        return dict(line.split(":", 1) for line in self.ask("CLUSTER", "INFO").splitlines())[
+            f"cluster_{field}"
+        ]
 
     def view(self) -> dict[str, list[str]]:
         """The words of each line of `CLUSTER NODES`, by id."""
@@ -113,7 +124,16 @@ def cli(*arguments: object) -> str:
 
 
 def reshard(source: Node, target: Node, slots: int) -> str:
-    return cli("reshard", source.address, "--cluster-from", source.id, "--cluster-to", target.id, "--cluster-slots", slots)
+    return cli(
+        "reshard",
+        source.address,
+        "--cluster-from",
+        source.id,
+        "--cluster-to",
+        target.id,
+        "--cluster-slots",
+        slots,
+    )
 
 
 class Cluster(ExitStack):
@@ -156,6 +176,10 @@ class Cluster(ExitStack):
 
         def is_settled() -> bool:
             outlooks = {outlook(node) for node in self.nodes if node.is_running()}
-            return [state for state, shards in outlooks if "loading" not in shards] == ["ok"] == [state for state, _ in outlooks]
+            return (
+                [state for state, shards in outlooks if "loading" not in shards]
+                == ["ok"]
+                == [state for state, _ in outlooks]
+            )
 
         eventually(is_settled)

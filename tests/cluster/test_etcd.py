@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,9 +10,10 @@ import pytest
 
 from tests.cluster.history import KEY, History
 from tests.cluster.support import QUICK, Cluster, Etcd, Node, free_ports
+from tests.php.support import serving
 from tests.server.support import eventually, refusal
 from tests.server.test_tls import keys  # noqa: F401
-from tests.support.servers import MEMORY_ONLY, Server, free_port
+from tests.support.servers import free_port
 
 pytestmark = pytest.mark.outside
 
@@ -20,16 +22,18 @@ def complaint(directory: Path, *flags: str) -> str:
     return refusal("--port", str(free_port()), "--dir", str(directory), "--cluster-enabled", "yes", *flags)
 
 
-def test_a_new_node_does_not_start_without_a_working_etcd(tmp_path: Path, kermes_server: Server) -> None:
-    closed, metrics = free_ports(2)
-    with Server(Path(kermes_server.process.args[0]), *MEMORY_ONLY, "--metrics-port", str(metrics)):
+def test_a_new_node_does_not_start_without_a_working_etcd(tmp_path: Path) -> None:
+    closed, web = free_ports(2)
+    with serving(
+        web, sys.executable, "-m", "http.server", "--bind", "127.0.0.1", "--directory", tmp_path, web
+    ):
         for flags, reason in [
             ((), "cluster-enabled needs cluster-etcd"),
             (("--cluster-etcd", f"127.0.0.1:{closed}"), "cluster-etcd takes URLs like"),
             (("--cluster-etcd", f"https://127.0.0.1:{closed}"), "needs cluster-etcd-ca-cert-file"),
             (("--cluster-etcd", f"http://127.0.0.1:{closed}", "--cluster-name", "a/b"), "cluster-name takes"),
             (("--cluster-etcd", f"http://127.0.0.1:{closed}"), f"etcd at http://127.0.0.1:{closed} failed"),
-            (("--cluster-etcd", f"http://127.0.0.1:{metrics}"), "not an answer of etcd's"),
+            (("--cluster-etcd", f"http://127.0.0.1:{web}"), "not an answer of etcd's"),
         ]:
             assert reason in complaint(tmp_path, *flags)
 
@@ -38,7 +42,9 @@ def test_a_node_with_another_clusters_data_does_not_start(cluster: Cluster, etcd
     node, _ = cluster.form(2, durable=True)
     node.ask("SET", KEY, 1)
     node.stop()
-    assert f"belongs to the cluster '{cluster.name}', not 'default'" in complaint(node.directory, "--cluster-etcd", etcd.url)
+    assert f"belongs to the cluster '{cluster.name}', not 'default'" in complaint(
+        node.directory, "--cluster-etcd", etcd.url
+    )
     with Etcd() as other:
         flags = ("--cluster-etcd", other.url, "--cluster-name", cluster.name)
         assert "this etcd has no cluster of that name" in complaint(node.directory, *flags)
@@ -161,7 +167,12 @@ def test_tls_with_client_certificates_to_etcd_and_between_nodes(keys: Path) -> N
     ca, certificate, key = (str(keys / name) for name in ("ca.crt", "server.crt", "server.key"))
     guard = ("--cert-file", certificate, "--key-file", key, "--client-cert-auth", "--trusted-ca-file", ca)
     files = {"ca-cert-file": ca, "cert-file": certificate, "key-file": key}
-    flags = [word for side in ("cluster-etcd", "tls") for name, file in files.items() for word in (f"--{side}-{name}", file)]
+    flags = [
+        word
+        for side in ("cluster-etcd", "tls")
+        for name, file in files.items()
+        for word in (f"--{side}-{name}", file)
+    ]
     with Etcd(*guard, scheme="https") as etcd, Cluster(etcd.url, *flags, "--tls-cluster", "yes") as cluster:
         source, target = (cluster.start("--tls-port", str(free_port())) for _ in range(2))
         port = target.ask("CONFIG", "GET", "tls-port")[1]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.cluster.history import KEY, History, Write, check_succession
-from tests.cluster.support import QUICK, Cluster, cli
+from tests.cluster.support import QUICK, Cluster
 from tests.server.support import eventually
 from tests.support.servers import ROOT
 
@@ -79,7 +79,9 @@ def test_cluster_failover_loses_nothing(cluster: Cluster) -> None:
 
 
 def test_a_forced_failover_waits_for_the_lease_of_a_primary_that_does_not_answer(cluster: Cluster) -> None:
-    old, new = cluster.form(1, "--cluster-node-timeout", "5000", "--cluster-replica-no-failover", "yes", replicas=1)
+    old, new = cluster.form(
+        1, "--cluster-node-timeout", "5000", "--cluster-replica-no-failover", "yes", replicas=1
+    )
     with History([old, new]) as history:
         history.await_writes(old)
         old.stop(kill=True)
@@ -129,8 +131,8 @@ def test_a_move_of_a_slot_goes_on_after_a_failover(cluster: Cluster) -> None:
     source.ask("MIGRATE", target.host, target.port, "{b}1", 0, 20_000)
     assert heir.ask("CLUSTER", "FAILOVER") == "OK"
     assert [heir.ask("GET", key) for key in ("{b}1", "{b}2")] == [f"ASK 3300 {target.address}", "2"]
-    cluster.settle()
-    cli("fix", heir.address)
+    assert heir.ask("MIGRATE", target.host, target.port, "{b}2", 0, 20_000) == "OK"
+    assert target.ask("CLUSTER", "SETSLOT", 3300, "NODE", target.id) == "OK"
     assert target.ask("MGET", "{b}1", "{b}2") == ["1", "2"]
 
 

@@ -37,13 +37,18 @@ class Appenders(Threads):
         self.unknown: set[int] = set()
         self._numbers = itertools.count()
         # A retry after a lost connection could append twice.
-        self.client = self.enter_context(redis.RedisCluster(node.host, node.port, retry=Retry(NoBackoff(), 0)))
+        self.client = self.enter_context(
+            redis.RedisCluster(node.host, node.port, retry=Retry(NoBackoff(), 0))
+        )
         for writer in range(3):
             self.repeat(lambda writer=writer, rng=random.Random(writer): self._append(writer, rng))  # noqa: B008
 
     def _append(self, writer: int, rng: random.Random) -> None:
         number, tag = next(self._numbers), rng.choice(TAGS)
-        keys = [f"{{{tag}}}{writer}:{each}" for each in rng.sample(range(2 + number // 200), rng.choice([1, 1, 2]))]
+        keys = [
+            f"{{{tag}}}{writer}:{each}"
+            for each in rng.sample(range(2 + number // 200), rng.choice([1, 1, 2]))
+        ]
         try:
             if len(keys) == 1:
                 self.client.rpush(keys[0], number)
@@ -65,11 +70,16 @@ class Appenders(Threads):
         for node in primaries:
             with node.connect() as connection:
                 keys = node.ask("KEYS", "*")
-                for key, (kind, items) in zip(keys, connection.pipeline(("LRANGE", key, 0, -1) for key in keys), strict=True):
+                for key, (kind, items) in zip(
+                    keys, connection.pipeline(("LRANGE", key, 0, -1) for key in keys), strict=True
+                ):
                     assert (kind, key in found) == ("*", False), key
                     found[key] = [int(number) for _, number in items]
         assert all(len(set(numbers)) == len(numbers) for numbers in found.values())
-        known = {key: [number for number in numbers if number not in self.unknown] for key, numbers in found.items()}
+        known = {
+            key: [number for number in numbers if number not in self.unknown]
+            for key, numbers in found.items()
+        }
         assert {key: numbers for key, numbers in known.items() if numbers} == self.acknowledged
 
 
@@ -90,7 +100,9 @@ def test_create_add_rebalance_and_delete(cluster: Cluster) -> None:
     assert new.ask("FCALL", "one", 0) == 1
     cluster.settle()
     weights = [f"{node.id}=100" for node in nodes[:3]]
-    cli("rebalance", first.address, "--cluster-use-empty-masters", "--cluster-weight", *weights, f"{new.id}=1")
+    cli(
+        "rebalance", first.address, "--cluster-use-empty-masters", "--cluster-weight", *weights, f"{new.id}=1"
+    )
     assert new.ask("DBSIZE") > 0
     eventually(lambda: its_replica.ask("DBSIZE") == new.ask("DBSIZE"))
     cluster.settle()
@@ -131,9 +143,29 @@ def test_a_node_that_is_killed_while_a_slot_moves_loses_nothing(cluster: Cluster
         assert source.ask("LLEN", some[0]) == f"ASK {slot} {target.address}"
         appenders.await_more(300)
         cluster.settle()
-        cli("fix", source.address, "--cluster-replace")
+        rest = source.ask("CLUSTER", "GETKEYSINSLOT", slot, 10**6)
+        assert (
+            source.ask("MIGRATE", target.host, target.port, "", 0, 20_000, "REPLACE", "KEYS", *rest) == "OK"
+        )
+        assert target.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id) == "OK"
+        appenders.await_more(100)
     appenders.check(nodes)
     assert source.ask("CLUSTER", "COUNTKEYSINSLOT", slot) == 0
+
+
+@pytest.mark.parametrize("moved", [0, 1, 3, 4])
+def test_fix_closes_a_slot_whose_move_was_abandoned(cluster: Cluster, moved: int) -> None:
+    source, target = nodes = cluster.form(2)
+    keys = [f"{{b}}{number}" for number in range(4)]
+    source.ask("MSET", *(word for key in keys for word in (key, key)))
+    target.ask("CLUSTER", "SETSLOT", 3300, "IMPORTING", source.id)
+    source.ask("CLUSTER", "SETSLOT", 3300, "MIGRATING", target.id)
+    for key in keys[:moved]:
+        source.ask("MIGRATE", target.host, target.port, key, 0, 20_000)
+    cli("fix", source.address)
+    cluster.settle()
+    cli("check", source.address)
+    assert keys in [node.ask("MGET", *keys) for node in nodes]
 
 
 def test_fix_covers_the_slots_of_a_node_that_is_gone_for_good(cluster: Cluster) -> None:
@@ -141,8 +173,8 @@ def test_fix_covers_the_slots_of_a_node_that_is_gone_for_good(cluster: Cluster) 
     survivor.ask("CLUSTER", "ADDSLOTSRANGE", 0, 16380)
     lost.ask("CLUSTER", "ADDSLOTSRANGE", 16381, 16383)
     survivor.ask("CLUSTER", "MEET", lost.host, lost.port)
-    for order in [("FORGET", lost.id), ("DELSLOTS", 16383)]:
-        assert survivor.ask("CLUSTER", *order).endswith("is alive, so only it can give up its slots")
+    assert survivor.ask("CLUSTER", "FORGET", lost.id).endswith("is alive, so only it can give up its slots")
+    assert (survivor.ask("CLUSTER", "DELSLOTS", 16383), survivor.report("slots_ok")) == ("OK", "16384")
     lost.stop(kill=True)
     eventually(lambda: survivor.ask("GET", "b") == "CLUSTERDOWN The cluster is down")
     survivor.ask("CONFIG", "SET", "cluster-require-full-coverage", "no")
@@ -158,9 +190,22 @@ def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster
     keys = [*(f"{{{tag}}}" for tag in TAGS[:30]), "{a}", "{b}", "{c}"]
     programs, modules = Path(__file__).parent / "programs", ROOT / "tests/clients/programs/node_modules"
     clients = []
-    for interpreter, name in [(sys.executable, "redis_py.py"), ("node", "ioredis.cjs"), ("php", "phpredis.php")]:
-        command = ["env", f"NODE_PATH={modules}", find_program(interpreter), programs / name, str(second.port), *keys]
-        client = cluster.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0))
+    for interpreter, name in [
+        (sys.executable, "redis_py.py"),
+        ("node", "ioredis.cjs"),
+        ("php", "phpredis.php"),
+    ]:
+        command = [
+            "env",
+            f"NODE_PATH={modules}",
+            find_program(interpreter),
+            programs / name,
+            str(second.port),
+            *keys,
+        ]
+        client = cluster.enter_context(
+            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        )
         cluster.callback(client.kill)
         clients.append(client)
 

@@ -165,22 +165,30 @@ A READWRITE
 
 def transcript(first: Node, second: Node, protocol: int) -> Iterator[tuple[str, Reply | str]]:
     nodes = {"A": first, "B": second}
-    names = {f"{part}{name}": str(getattr(node, part)) for name, node in nodes.items() for part in ("id", "port")}
+    names = {
+        f"{part}{name}": str(getattr(node, part)) for name, node in nodes.items() for part in ("id", "port")
+    }
 
     def general(reply: Reply) -> str:
         text = str(reply)
         if "myself," in text:
             # Only this node's line, without the bus and the times.
-            text = re.sub(r"@\d+| \d+ \d+(?= \d+ connected)", "", re.search(r"[0-9a-f]{40} \S+ myself[^\\]*", text)[0])
+            text = re.sub(
+                r"@\d+| \d+ \d+(?= \d+ connected)", "", re.search(r"[0-9a-f]{40} \S+ myself[^\\]*", text)[0]
+            )
         for name, value in names.items():
             text = re.sub(rf"\b{value}\b", name, text)
         return text
 
     with ExitStack() as stack:
-        clients = {name: stack.enter_context(nodes[name[0]].connect(protocol)) for name in ("A", "A1", "A2", "B")}
+        clients = {
+            name: stack.enter_context(nodes[name[0]].connect(protocol)) for name in ("A", "A1", "A2", "B")
+        }
         for script in (ALONE, TOGETHER):
             for line in script.strip().splitlines():
-                name, *words = (names.get(word, word.replace("|", "\n").replace("_", " ")) for word in line.split())
+                name, *words = (
+                    names.get(word, word.replace("|", "\n").replace("_", " ")) for word in line.split()
+                )
                 yield line, general(clients[name].call(*words) if words else clients[name].read())
             bus = second.ask("CLUSTER", "NODES").split("@")[1].split()[0]
             first.ask("CLUSTER", "MEET", "127.0.0.1", second.port, bus)
@@ -195,5 +203,9 @@ def test_routing_and_the_cluster_commands_answer_as_in_redis(cluster: Cluster, p
 
     expected = list(transcript(start_redis(), start_redis(), protocol))
     actual = list(transcript(cluster.start(), cluster.start(), protocol))
-    wrong = [f"{line}: {ours}, and in Redis {theirs}" for (line, ours), (_, theirs) in zip(actual, expected, strict=True) if ours != theirs]
+    wrong = [
+        f"{line}: {ours}, and in Redis {theirs}"
+        for (line, ours), (_, theirs) in zip(actual, expected, strict=True)
+        if ours != theirs
+    ]
     assert not wrong, "\n".join(wrong)

@@ -36,14 +36,18 @@ def test_each_slot_lists_its_keys_through_any_changes_and_a_restart(cluster: Clu
             for slot in slots:
                 assert ask(connection, "CLUSTER", "COUNTKEYSINSLOT", slot) == len(by_slot[slot])
                 assert sorted(ask(connection, "CLUSTER", "GETKEYSINSLOT", slot, 10**6)) == by_slot[slot]
-                assert len(set(ask(connection, "CLUSTER", "GETKEYSINSLOT", slot, 3))) == min(3, len(by_slot[slot]))
+                assert len(set(ask(connection, "CLUSTER", "GETKEYSINSLOT", slot, 3))) == min(
+                    3, len(by_slot[slot])
+                )
 
     def command() -> list[str]:
         tag = int(40 * rng.random() ** 3)
         one, two = (f"{{{tag}}}{rng.randrange(1000)}" for _ in range(2))
         long = "x" * rng.randrange(200)
         templates = f"SET {one} {long}x,DEL {one},RENAME {one} {two},COPY {one} {two},EXPIRE {one} 999,PEXPIRE {one} 0"
-        return rng.choice(f"{templates},RPUSH {one} x,LPOP {one},APPEND {one} x,SADD {one} x".split(",")).split()
+        return rng.choice(
+            f"{templates},RPUSH {one} x,LPOP {one},APPEND {one} x,SADD {one} x".split(",")
+        ).split()
 
     for number in range(4):
         with node.connect() as connection:
@@ -89,8 +93,12 @@ def test_messages_reach_every_node_in_order_and_shard_messages_their_shard(clust
     for sender in (primary, replica):
         with sender.connect() as connection:
             connection.call("AUTH", "secret")
-            assert connection.pipeline(("PUBLISH", "news", number) for number in range(300)) == [(":", 1)] * 300
-            connection.pipeline([["MULTI"], ["SPUBLISH", "b", "shard"], ["PUBLISH", "news", "last"], ["EXEC"]])
+            assert (
+                connection.pipeline(("PUBLISH", "news", number) for number in range(300)) == [(":", 1)] * 300
+            )
+            connection.pipeline(
+                [["MULTI"], ["SPUBLISH", "b", "shard"], ["PUBLISH", "news", "last"], ["EXEC"]]
+            )
             assert len(ask(connection, "CLUSTER", "LINKS")) == 2
             assert ask(connection, "AUTH", "internal connection", "guess").startswith("WRONGPASS")
         for node, listener in zip(nodes, listeners, strict=True):

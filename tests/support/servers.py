@@ -63,7 +63,13 @@ class Server:
         self.directory.mkdir()
         self.port = free_port()
         place = ("--bind", self.host, "--port", str(self.port), "--dir", str(self.directory))
-        self._command = [*self.launcher, str(binary.absolute()), *([str(file)] if file else []), *place, *flags]
+        self._command = [
+            *self.launcher,
+            str(binary.absolute()),
+            *([str(file)] if file else []),
+            *place,
+            *flags,
+        ]
         self.start()
 
     def start(self) -> None:

@@ -111,11 +111,15 @@ impl Console {
         {}
     }
 
+    /// Waits for the end of the command or transaction that is giving orders. Its client then counts as blocked.
+    pub fn await_orders(&mut self) {
+        self.at_gate(|_| ());
+    }
+
     /// Gives the client of an order its status or error.
     pub fn answer(&mut self, ticket: &Ticket, outcome: &Result<String>) {
         let Some(client) = &ticket.client else { return };
-        // The order's command holds the gate until its client counts as blocked.
-        self.at_gate(|_| ());
+        self.await_orders();
         let waiter =
             client.waiter.lock().clone().filter(|waiter| std::ptr::eq(waiter.command, ticket.command));
         let Some((mut claim, waiter)) = waiter.and_then(|waiter| Some((waiter.claim()?, waiter))) else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use kermes::cluster::{Console, Health, Node, NodeId, Routes, SLOTS, Slots, Topology};
+use kermes::cluster::{Console, Health, Node, NodeId, Order, Routes, SLOTS, Slots, Topology};
 use kermes::replication;
 use kermes::settings::{Id, Settings};
 
@@ -86,12 +86,26 @@ impl Keeper {
 
     pub fn run(mut self, inbox: &Receiver<Event>) {
         loop {
-            for event in inbox.recv_timeout(TICK).into_iter().chain(inbox.try_iter().take(1000)) {
+            let mut events: Vec<_> = inbox.recv_timeout(TICK).into_iter().chain(inbox.try_iter()).collect();
+            if events.iter().any(|event| matches!(event, Event::Order(_, ticket) if !ticket.is_awaited())) {
+                self.console.await_orders();
+                events.extend(inbox.try_iter());
+            }
+            let mut events = events.into_iter().peekable();
+            while let Some(event) = events.next() {
                 match event {
                     Event::Changes(changes) => self.ledger.follow(&changes),
                     Event::Gap => self.ledger.is_current = false,
                     Event::Order(order, ticket) => {
-                        let outcome = self.carry_out(&order, ticket.is_from_peer);
+                        let outcome = match &order {
+                            Order::DeleteSlots(slots)
+                                if !ticket.is_awaited()
+                                    && events.next_if(|next| next.adds_in_transaction(slots)).is_some() =>
+                            {
+                                self.reclaim(slots)
+                            }
+                            _ => self.carry_out(&order, ticket.is_from_peer),
+                        };
                         if let Some(error) = outcome.as_ref().err().filter(|_| !ticket.is_awaited()) {
                             tracing::warn!("{order:?} in a transaction has failed: {error}");
                         }

@@ -29,7 +29,7 @@ use std::thread;
 use std::time::Duration;
 
 use kermes::client::Topic;
-use kermes::cluster::{Cluster, Endpoint, Link, Order, Steward, Ticket};
+use kermes::cluster::{Cluster, Endpoint, Link, Order, Slots, Steward, Ticket};
 use kermes::engine::Engine;
 use parking_lot::Mutex;
 pub use start::Candidate;
@@ -44,6 +44,12 @@ enum Event {
     Gap,
     /// The sender is dropped once the node has left its post.
     Stop(mpsc::Sender<()>),
+}
+
+impl Event {
+    fn adds_in_transaction(&self, slots: &Slots) -> bool {
+        matches!(self, Self::Order(Order::AddSlots(added), ticket) if added == slots && !ticket.is_awaited())
+    }
 }
 
 /// What the threads of a node have in common.

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use kermes::Result;
-use kermes::cluster::{Endpoint, Node, Order, Slot, SlotChange};
+use kermes::cluster::{Endpoint, Node, Order, Slot, SlotChange, Slots};
 
 use super::address;
 use super::draft::{Draft, refusal};
@@ -16,7 +16,9 @@ impl Keeper {
     pub fn carry_out(&mut self, order: &Order, is_from_peer: bool) -> Result<String> {
         match order {
             Order::AddSlots(slots) => self.commit(|_, draft| draft.add_slots(slots)),
-            Order::DeleteSlots(slots) => self.commit(|_, draft| draft.delete_slots(slots)),
+            Order::DeleteSlots(slots) => {
+                self.commit(|keeper, draft| draft.delete_slots(&keeper.deletable(slots)))
+            }
             Order::FlushSlots => self.commit(|keeper, draft| {
                 if keeper.has_keys(None) {
                     return Err(refusal("DB must be empty to perform CLUSTER FLUSHSLOTS."));
@@ -59,6 +61,22 @@ impl Keeper {
         Ok("OK".into())
     }
 
+    /// In Redis, too, deleting the slots of another live node comes to nothing, since that one claims them again.
+    fn deletable(&self, slots: &Slots) -> Slots {
+        let others = self.standing.topology.nodes.values().filter(|node| node.id != self.standing.myself);
+        others
+            .filter(|node| self.is_alive(&node.id))
+            .fold(slots.clone(), |rest, node| rest.without(&node.slots))
+    }
+
+    /// `DELSLOTS` and `ADDSLOTS` in one transaction, as `redis-cli` sends them. The slots never lack an owner.
+    pub fn reclaim(&mut self, slots: &Slots) -> Result<String> {
+        self.commit(|keeper, draft| {
+            _ = draft.delete_slots(&keeper.deletable(slots));
+            draft.add_slots(slots).map(|()| "OK".into())
+        })
+    }
+
     fn has_keys(&mut self, slot: Option<Slot>) -> bool {
         self.console.count_keys(slot) > 0
     }
@@ -85,11 +103,7 @@ impl Keeper {
     }
 
     /// Has another node give slots away. Their clients wait meanwhile, or would be sent back to it.
-    pub fn expect(
-        &mut self,
-        slots: &kermes::cluster::Slots,
-        ask: impl FnOnce() -> Result<String>,
-    ) -> Result<()> {
+    pub fn expect(&mut self, slots: &Slots, ask: impl FnOnce() -> Result<String>) -> Result<()> {
         self.unsettled = self.unsettled.union(slots);
         self.install();
         let answer = ask();
@@ -109,7 +123,7 @@ impl Keeper {
         }
         self.join(address::listening(self.settings(), peer.own_ip()?))?;
         if !self.standing.topology.nodes.contains_key(&id) {
-            self.expect(&Default::default(), || peer.call(&["CLUSTER", "MEET", &ip, &port.to_string()]))?;
+            self.expect(&Slots::default(), || peer.call(&["CLUSTER", "MEET", &ip, &port.to_string()]))?;
         }
         Ok(())
     }
