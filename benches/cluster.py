@@ -1,7 +1,7 @@
 """Measures a node of a cluster against a lone server and a Redis Cluster node, a failover, and etcd's load.
 
-The rates are taken as in server.py, on a node that has every slot. The hundred nodes are real servers, each with an
-address of its own on the loopback network.
+The rates are taken as in server.py, on a node that has every slot. The hundred nodes are real servers, each
+with an address of its own on the loopback network.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def rates(etcd: Etcd, options: argparse.Namespace) -> Iterator[Row]:
         for each in (node, redis):
             with each.connect() as connection:
                 connection.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-                eventually(lambda: "cluster_state:ok" in ask(connection, "CLUSTER", "INFO"))  # noqa: B023
+                eventually(lambda: "cluster_state:ok" in ask(connection, "CLUSTER", "INFO"))
         with partner.connect() as connection:
             assert ask(connection, "CLUSTER", "MEET", node.host, node.port) == "OK"
         server.fill([node, *peers.values()], STRINGS, MILLION)

@@ -99,7 +99,7 @@ class History(Threads):
 
 
 def check_succession(old: list[Write], new: list[Write]) -> None:
-    """The old node took no write that was sent after the new one's first, and lost none that was confirmed."""
+    """The old node took no write that was sent after the new one's first, and no confirmed one is lost."""
     assert max(write.sent for write in old) < min(write.answered for write in new), "two nodes took writes"
     confirmed = max((write.value for write in old if write.is_confirmed), default=0)
     assert confirmed < min(write.value for write in new), "a confirmed write is lost"

@@ -1,7 +1,7 @@
 """Cuts the network between nodes and etcd. test_failover.py runs this in a network namespace of its own.
 
-That namespace is a router, with etcd and each node in another behind it. The clients are on the router, so they
-still reach a node whose packets it no longer forwards.
+That namespace is a router, with etcd and each node in another behind it. The clients are on the router,
+so they still reach a node whose packets it no longer forwards.
 """
 
 import os

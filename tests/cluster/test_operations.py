@@ -185,7 +185,7 @@ def test_fix_covers_the_slots_of_a_node_that_is_gone_for_good(cluster: Cluster) 
 
 
 def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster: Cluster) -> None:
-    """Each program counts its errors and wrong replies. Given a line, it tells them after its next clean round."""
+    """Each program counts errors and wrong replies. Given a line, it tells them after a clean round."""
     primary, second, _, replica = cluster.form(3, *QUICK, replicas=1)
     keys = [*(f"{{{tag}}}" for tag in TAGS[:30]), "{a}", "{b}", "{c}"]
     programs, modules = Path(__file__).parent / "programs", ROOT / "tests/clients/programs/node_modules"

@@ -13,8 +13,8 @@ from tests.support.servers import MEMORY_ONLY, find_program, free_port
 
 pytestmark = pytest.mark.outside
 
-# A line is a node, a client's number if it has several, and a command. `b` is in slot 3300 and `c` in 7365, on A.
-# `a` is in 15495, on B.
+# A line is a node, a client's number if it has several, and a command.
+# `b` is in slot 3300 and `c` in 7365, on A. `a` is in 15495, on B.
 ALONE = """
 A GET b
 A CLUSTER NODES

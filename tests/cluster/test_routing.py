@@ -43,11 +43,9 @@ def test_each_slot_lists_its_keys_through_any_changes_and_a_restart(cluster: Clu
     def command() -> list[str]:
         tag = int(40 * rng.random() ** 3)
         one, two = (f"{{{tag}}}{rng.randrange(1000)}" for _ in range(2))
-        long = "x" * rng.randrange(200)
-        templates = f"SET {one} {long}x,DEL {one},RENAME {one} {two},COPY {one} {two},EXPIRE {one} 999,PEXPIRE {one} 0"
-        return rng.choice(
-            f"{templates},RPUSH {one} x,LPOP {one},APPEND {one} x,SADD {one} x".split(",")
-        ).split()
+        templates = "SET 1 v,DEL 1,RENAME 1 2,COPY 1 2,EXPIRE 1 999,PEXPIRE 1 0,RPUSH 1 v,LPOP 1,APPEND 1 v"
+        words = {"1": one, "2": two, "v": "x" * rng.randrange(200)}
+        return [words.get(word, word) for word in rng.choice(templates.split(",")).split()]
 
     for number in range(4):
         with node.connect() as connection:

@@ -38,6 +38,13 @@ pub struct Node {
     pub importing: BTreeMap<Slot, NodeId>,
 }
 
+impl Node {
+    /// The slots in which it may take a write.
+    pub fn writable(&self) -> Slots {
+        self.slots.union(&self.importing.keys().copied().collect())
+    }
+}
+
 /// No slot is in two nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {

@@ -140,7 +140,6 @@ impl Draft {
         self.topology.nodes.remove(id);
         for node in self.topology.nodes.values_mut() {
             node.migrating.retain(|_, other| other != id);
-            node.importing.retain(|_, other| other != id);
         }
     }
 

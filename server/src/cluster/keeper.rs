@@ -288,7 +288,7 @@ impl Keeper {
         if followed.is_some() && self.standing.own().primary.is_none() {
             replication::set_primary(&shared.engine, None);
         }
-        let served = routes.shard_slots().union(&routes.own().importing.keys().copied().collect());
+        let served = routes.shard_slots().union(&routes.own().writable());
         let has_new_role = routes.own().primary != shared.cluster.routes().own().primary;
         if *shared.cluster.routes() != routes {
             self.console.install(routes);
@@ -339,7 +339,7 @@ impl Keeper {
         let outcome = change(self, &mut draft);
         let (next, is_member) = (draft.topology, self.standing.membership.is_some());
         let taken_from = |node: &Node| {
-            next.nodes.get(&node.id).map_or(node.slots.clone(), |new| node.slots.without(&new.slots))
+            node.writable().without(&next.nodes.get(&node.id).map(Node::writable).unwrap_or_default())
         };
         let leaving = taken_from(self.standing.own());
         if outcome.is_ok() && !leaving.without(&self.unsettled).is_empty() {
@@ -356,8 +356,10 @@ impl Keeper {
                 .map_err(refusal);
         }
         let others = self.standing.topology.nodes.values().filter(|node| node.id != self.standing.myself);
-        let losers: Vec<_> =
-            others.filter(|node| !taken_from(node).is_empty()).map(|node| node.id.clone()).collect();
+        let losers: Vec<_> = others
+            .filter(|node| next.nodes.get(&node.id) != Some(node) && !taken_from(node).is_empty())
+            .map(|node| node.id.clone())
+            .collect();
         let outcome = outcome.and_then(|value| match losers.iter().find(|id| self.is_alive(id)) {
             Some(id) => Err(refusal(format_args!("Node {id} is alive, so only it can give up its slots"))),
             None => Ok(value),

@@ -63,7 +63,7 @@ impl Candidate {
             ));
         }
         while let Err(reason) = if is_member { self.ledger.refresh() } else { self.ledger.found() } {
-            if is_member && !self.has_lost_its_data(settings) {
+            if is_member && !(settings.is_memory_only() && self.is_followed()) {
                 return Ok(());
             } else if started.elapsed() >= FIRST_CONTACT {
                 return Err(reason);
@@ -71,29 +71,35 @@ impl Candidate {
             thread::sleep(POLL * 5);
         }
         self.standing.require_own_cluster(&self.ledger.contents)?;
-        if self.has_lost_its_data(settings) { self.make_way(settings) } else { Ok(()) }
-    }
-
-    /// Whether it is a primary that starts without its latest writes, which a replica may have.
-    fn has_lost_its_data(&self, settings: &Settings) -> bool {
-        let topology =
-            if self.ledger.is_current { &self.ledger.contents.topology } else { &self.standing.topology };
-        let is_of_use = |id| !self.ledger.is_current || self.ledger.contents.alive.contains_key(id);
-        settings.is_memory_only()
-            && topology.nodes.get(&self.standing.myself).is_some_and(|own| !own.slots.is_empty())
-            && topology.replicas_of(&self.standing.myself).any(|replica| is_of_use(&replica.id))
-    }
-
-    /// Waits for a replica to take over, which would otherwise copy this node's empty store.
-    fn make_way(&mut self, settings: &Settings) -> Result<(), String> {
-        tracing::info!("This primary has no log, so it waits for a replica to take its place");
+        // After a reboot, the end of the log may be missing.
         let earlier = self.ledger.contents.alive.get(&self.standing.myself);
-        if let Some(earlier) = earlier.filter(|earlier| earlier.presence.place == self.file.place) {
-            _ = lease::revoke(&self.ledger.etcd, earlier.lease);
+        let has_moved = earlier.is_some_and(|earlier| earlier.presence.place != self.file.place);
+        if (settings.is_memory_only() || has_moved) && self.is_followed() {
+            earlier
+                .filter(|_| !has_moved)
+                .inspect(|earlier| _ = lease::revoke(&self.ledger.etcd, earlier.lease));
+            self.make_way(settings)?;
         }
+        Ok(())
+    }
+
+    /// Whether it is a primary with slots, and with a replica that may be alive.
+    fn is_followed(&self) -> bool {
+        let (found, is_current) = (&self.ledger.contents, self.ledger.is_current);
+        let topology = if is_current { &found.topology } else { &self.standing.topology };
+        let mut replicas = topology.replicas_of(&self.standing.myself);
+        topology.nodes.get(&self.standing.myself).is_some_and(|own| !own.slots.is_empty())
+            && replicas.any(|replica| !is_current || found.alive.contains_key(&replica.id))
+    }
+
+    /// Waits for a replica to take over, which would otherwise give up its data for this node's.
+    fn make_way(&mut self, settings: &Settings) -> Result<(), String> {
+        tracing::info!(
+            "This primary may lack its latest writes, so it waits for a replica to take its place"
+        );
         let deadline =
             Instant::now() + node_timeout(settings).min(Duration::from_hours(1)) + Duration::from_secs(5);
-        while self.has_lost_its_data(settings) && Instant::now() < deadline {
+        while self.is_followed() && Instant::now() < deadline {
             thread::sleep(POLL);
             self.ledger.refresh()?;
         }
