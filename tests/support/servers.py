@@ -13,6 +13,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from collections import deque
 from pathlib import Path
 
 from tests.support.resp import Connection, plain
@@ -35,17 +36,23 @@ def kermes_binary() -> Path:
     return binary
 
 
+_recent_ports: deque[int] = deque(maxlen=32)
+"""These may not have been bound yet."""
+
+
 def free_port() -> int:
     first, _, last = os.environ.get("KERMES_TEST_PORTS", "0").partition("-")
     ports = range(int(first), int(last or first) + 1)
-    for port in random.SystemRandom().sample(ports, len(ports)):
+    shuffled = random.SystemRandom().sample(ports, len(ports))
+    for port in sorted(shuffled, key=lambda port: port in _recent_ports):
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
                 probe.bind(("127.0.0.1", port))
             except OSError:
                 continue
-            return int(probe.getsockname()[1])
+            _recent_ports.append(probe.getsockname()[1])
+            return _recent_ports[-1]
     raise OSError("every port of KERMES_TEST_PORTS is in use")
 
 
