@@ -44,6 +44,7 @@ SUITES = {
     "persistence": ["persistence.py"],
     "replication": ["replication.py"],
     "operations": ["operations.py"],
+    "cluster": ["cluster.py"],
 }
 
 
