@@ -62,7 +62,7 @@ impl Keeper {
             self.succession.since = Some(Instant::now());
             match &bid {
                 Some(Bid { primary, offset: Some(_) }) => {
-                    tracing::warn!("The lease of the primary {primary} has ended")
+                    tracing::warn!("The lease of the primary {primary} has ended");
                 }
                 Some(Bid { primary, offset: None }) => tracing::warn!(
                     "The lease of the primary {primary} has ended, but this replica may not take over without CLUSTER FAILOVER FORCE"

@@ -141,7 +141,8 @@ impl Ledger {
             let (name, revision) = (self.name_of(&event["kv"]), number(&event["kv"]["mod_revision"]));
             if revision <= known || !self.is_current {
                 continue;
-            } else if event["type"] == "DELETE" {
+            }
+            if event["type"] == "DELETE" {
                 self.contents.delete(&name);
             } else {
                 self.is_current = self.contents.put(&name, &event["kv"]).is_some();

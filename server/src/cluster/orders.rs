@@ -1,9 +1,10 @@
 //! Carrying out the `CLUSTER` commands that change something.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use kermes::Result;
-use kermes::cluster::{Endpoint, Node, Order, Slot, SlotChange, Slots};
+use kermes::cluster::{Endpoint, Node, Order, Slot, SlotChange, Slots, Topology};
 
 use super::address;
 use super::draft::{Draft, refusal};
@@ -81,25 +82,30 @@ impl Keeper {
         self.console.count_keys(slot) > 0
     }
 
-    /// A live owner is asked to give its slot away itself, once it has seen that no key is left.
     fn set_slot(&mut self, slot: Slot, change: &SlotChange, is_from_peer: bool) -> Result<()> {
-        let owner = self.commit(|keeper, draft| {
-            let before = draft.topology.clone();
+        let owner = |topology: &Topology| topology.owner(slot).map(|owner| owner.id.clone());
+        // The other live nodes that lose and gain the slot.
+        let [giver, taker] = self.commit(|keeper, draft| {
             draft.set_slot(slot, change, || keeper.has_keys(Some(slot)))?;
-            let owner = before.owner(slot).map(|owner| owner.id.clone());
-            let loses = |id: &String| !draft.topology.nodes[id].slots.contains(slot);
-            let owner =
-                owner.filter(|id| *id != draft.myself && loses(id) && keeper.is_alive(id) && !is_from_peer);
-            if owner.is_some() {
-                draft.topology = before;
+            let (old, new) = (owner(&keeper.standing.topology), owner(&draft.topology));
+            let concerns_others = old != new && !is_from_peer;
+            let parties = [old, new]
+                .map(|id| id.filter(|id| concerns_others && *id != draft.myself && keeper.is_alive(id)));
+            if parties[0].is_some() {
+                draft.topology = keeper.standing.topology.clone();
             }
-            Ok(owner)
+            Ok(parties)
         })?;
-        let (Some(owner), SlotChange::Owner(id)) = (owner, change) else { return Ok(()) };
-        let mut peer = self.shared.connect(&owner)?;
-        self.expect(&[slot].into_iter().collect(), || {
-            peer.call(&["CLUSTER", "SETSLOT", &slot.to_string(), "NODE", id])
-        })
+        let (shared, SlotChange::Owner(id)) = (Arc::clone(&self.shared), change) else { return Ok(()) };
+        let pass_on =
+            |node: &str| shared.connect(node)?.call(&["CLUSTER", "SETSLOT", &slot.to_string(), "NODE", id]);
+        if let Some(giver) = giver {
+            // It gives the slot away itself, once it has seen that no key is left.
+            self.expect(&Slots::from_iter([slot]), || pass_on(&giver))?;
+        }
+        // The new owner would soon hear from etcd, but the operator's next command may be sooner.
+        _ = taker.map(|taker| pass_on(&taker));
+        Ok(())
     }
 
     /// Has another node give slots away. Their clients wait meanwhile, or would be sent back to it.

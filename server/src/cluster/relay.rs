@@ -59,10 +59,8 @@ pub fn post(shared: &Arc<Shared>, topic: Topic, channel: &[u8], message: &[u8]) 
             let own = (Arc::clone(shared), id.clone(), Arc::clone(&bell));
             match super::spawn("kermes-relay", move || deliver(&own.0, &own.1, &own.2)) {
                 Ok(()) => {
-                    _ = outboxes.insert(
-                        id.clone(),
-                        Outbox { requests: Vec::new(), bell, created, is_overflowing: false },
-                    )
+                    let outbox = Outbox { requests: Vec::new(), bell, created, is_overflowing: false };
+                    outboxes.insert(id.clone(), outbox);
                 }
                 Err(reason) => tracing::warn!("A message for node {id} is lost: {reason}"),
             }
