@@ -8,6 +8,10 @@ pub const SHORT: usize = 64;
 /// The spare capacity that it needs.
 pub const ROOM: usize = 16 + SHORT + 8;
 
+/// A long string is copied in pieces of this size. glibc copies more with `rep movsb`, which AMD's Zen 3 runs ten times
+/// slower when the target lies a few bytes further into its page than the source, as strings behind headers do.
+pub const PIECE: usize = 2048;
+
 #[inline(always)]
 pub fn same_bytes(left: &[u8], right: &[u8]) -> bool {
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! One connection of the server: its socket, its protocol state and its client.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IoSlice};
 use std::sync::Arc;
 
 use kermes::client::{Client, Origin};
@@ -12,6 +12,8 @@ use kermes::session::Worker;
 use crate::stream::Stream;
 
 const READ_BYTES: usize = 64 << 10;
+/// From this length, copying a value costs more than handing the kernel three pieces.
+const LEAST_LOAN: usize = 16 << 10;
 
 /// A connection on its way from the listener to an event loop.
 pub struct Arrival {
@@ -34,7 +36,7 @@ impl Bench {
     pub fn new(engine: &Arc<Engine>) -> Self {
         Self {
             worker: Worker::new(engine),
-            scratch: Scratch::new(engine),
+            scratch: Scratch::new(engine, LEAST_LOAN),
             buffer: vec![0; READ_BYTES].into(),
         }
     }
@@ -85,7 +87,8 @@ impl Peer {
         let (mut length, mut is_readable) = (0, news.is_readable);
         // A backlog of input is worked off first, so the kernel holds back a client that sends without end.
         if is_readable && self.status != Status::Ready {
-            let received = self.stream.read(&mut bench.buffer);
+            let in_place = self.connection.read_in_place(|input| self.stream.append_to(input)).flatten();
+            let received = in_place.unwrap_or_else(|| self.stream.read(&mut bench.buffer));
             length = received.length;
             is_readable = !received.has_ended && (received.may_have_more || news.has_hung_up);
             if received.has_ended {
@@ -93,7 +96,7 @@ impl Peer {
             }
         }
         if let Some(refusal) = self.refusal.take_if(|_| !self.stream.is_handshaking()) {
-            _ = self.stream.write(refusal.as_bytes());
+            _ = self.stream.write(&[IoSlice::new(refusal.as_bytes())]);
             self.connection.stop_running();
         }
         let mut turn =
@@ -111,7 +114,7 @@ impl Peer {
         if self.is_held {
             return self.connection.send(&mut turn, |_| Err(ErrorKind::WouldBlock.into()));
         }
-        self.connection.send(&mut turn, |bytes| self.stream.write(bytes));
+        self.connection.send(&mut turn, |slices| self.stream.write(slices));
         let is_flushing = self.stream.flush().is_err_and(|error| error.kind() == ErrorKind::WouldBlock);
         self.needs_room = is_flushing || self.connection.has_output();
         self.status = match self.connection.status(&self.client) {

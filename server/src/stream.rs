@@ -1,10 +1,11 @@
 //! One client's socket: TCP, Unix, or TLS over TCP. Nothing here blocks.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 
 use mio::event::Source;
 use mio::net::{TcpStream, UnixStream};
+use rustix::buffer::spare_capacity;
 use rustls::ServerConnection;
 
 /// The most plain text that rustls can hold back from earlier reads: one record.
@@ -62,15 +63,27 @@ impl Stream {
         }
     }
 
+    /// Like [`Self::read`], into the spare capacity of `input`. The result's length is zero. TLS cannot do this.
+    pub fn append_to(&mut self, input: &mut Vec<u8>) -> Option<Received> {
+        let room = input.capacity() - input.len();
+        let result = match self {
+            Self::Tcp(socket) => rustix::io::read(socket, spare_capacity(input)),
+            Self::Unix(socket) => rustix::io::read(socket, spare_capacity(input)),
+            Self::Tls(..) => return None,
+        };
+        Some(Received { length: 0, ..received(result.map_err(io::Error::from), room) })
+    }
+
     /// Takes as many of `bytes` as fit, or fails with `WouldBlock`.
     #[inline]
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Tcp(socket) => socket.write(bytes),
-            Self::Unix(socket) => socket.write(bytes),
-            Self::Tls(socket, tls) => {
+    pub fn write(&mut self, bytes: &[IoSlice]) -> io::Result<usize> {
+        match (self, bytes) {
+            (Self::Tcp(socket), [bytes]) => socket.write(bytes),
+            (Self::Tcp(socket), _) => socket.write_vectored(bytes),
+            (Self::Unix(socket), _) => socket.write_vectored(bytes),
+            (Self::Tls(socket, tls), _) => {
                 send_records(tls, socket)?;
-                match tls.writer().write(bytes)? {
+                match tls.writer().write_vectored(bytes)? {
                     0 => Err(ErrorKind::WouldBlock.into()),
                     taken => Ok(taken),
                 }

@@ -36,6 +36,18 @@ def test_a_large_value_makes_the_round_trip(server: Server) -> None:
     assert replies == [("+", b"OK"), ("$", value), ("$", value), ("+", b"PONG")]
 
 
+def test_long_values_among_short_ones_keep_their_order(server: Server) -> None:
+    rng = random.Random(3)
+    values = [rng.randbytes(rng.choice([5, 16_383, 16_384, 70_000, 1_100_000])) for _ in range(60)]
+    with server.connect() as connection:
+        stored = connection.pipeline(
+            [("SET", str(key), value, "EX", "99") for key, value in enumerate(values)]
+        )
+        replies = connection.pipeline([("GET", str(key)) for key in range(60)] + [("FLUSHALL",)])
+    assert stored == [("+", b"OK")] * 60
+    assert replies == [("$", value) for value in values] + [("+", b"OK")]
+
+
 def test_a_malformed_frame_closes_only_its_connection(server: Server) -> None:
     with server.connect() as bystander, server.connect() as connection:
         connection.send_bytes(b"PING\r\n*1\r\n$x\r\n")

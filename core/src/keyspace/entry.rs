@@ -123,10 +123,11 @@ impl<'a> Entry<'a> {
                     if shape == SHARED_SHAPE {
                         entry.value().add(1).write(AtomicU64::new(1));
                     }
-                    start
-                        .add(key_offset + key.len())
-                        .as_ptr()
-                        .copy_from_nonoverlapping(blob.as_ptr(), blob.len());
+                    let mut target = start.add(key_offset + key.len()).as_ptr();
+                    for piece in blob.chunks(crate::bytes::PIECE) {
+                        target.copy_from_nonoverlapping(piece.as_ptr(), piece.len());
+                        target = target.add(piece.len());
+                    }
                 }
                 short => {
                     let write = |index, word| entry.value().add(index).write(AtomicU64::new(word));

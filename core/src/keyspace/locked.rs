@@ -10,8 +10,6 @@
 
 use std::time::{Duration, Instant};
 
-use crossbeam_utils::Backoff;
-
 use super::reclaim::Participant;
 use super::{Key, Keyspace, SHARDS, ShardState, members};
 use crate::sync::atomic::Ordering::{Relaxed, Release};
@@ -110,12 +108,11 @@ impl Locked<'_> {
 
     #[cold]
     fn outwait_visitors(&self, shard: usize, patience: Option<Duration>) -> bool {
-        let (backoff, mut started) = (Backoff::new(), None);
+        let (mut spins, mut started) = (0, None);
         self.keyspace.seats.close(shard, &self.keyspace.shards[shard].entrance, || {
-            if cfg!(loom) {
+            spins += 1;
+            if cfg!(loom) || spins <= 4 * SPINS {
                 spin_loop();
-            } else if !backoff.is_completed() {
-                backoff.snooze();
             } else if patience
                 .is_some_and(|limit| started.get_or_insert_with(Instant::now).elapsed() >= limit)
             {

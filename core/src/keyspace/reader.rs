@@ -3,7 +3,7 @@
 
 use super::reclaim::{Participant, Pinned};
 use super::segment::Segment;
-use super::{Database, Key, Keyspace, SHARDS, Scratch, members, shard_of};
+use super::{Database, Key, Keyspace, SHARDS, Scratch, SharedString, members, shard_of};
 use crate::clock::Timestamp;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::sync::atomic::fence;
@@ -111,6 +111,13 @@ impl Reader<'_> {
             }
             spin_loop();
         })
+    }
+
+    /// A share of the long string that this reader has just seen, if the key still holds it.
+    #[cold]
+    pub fn share(&self, database: Database, key: Key<'_>, seen: &[u8]) -> Option<SharedString> {
+        let string = self.segment(database, key.hash)?.find(key)?.entry().share()?;
+        std::ptr::eq(string.as_bytes(), seen).then_some(string)
     }
 
     /// Reads one of several keys. None of the results means anything unless [`Self::confirm`] agrees afterwards.

@@ -5,19 +5,17 @@
 //!
 //! Every method returns `Ok`, so that a handler can end with one.
 
+mod loans;
 mod reader;
 mod value;
 
+pub use loans::Loans;
 pub use reader::{Item, Reader};
 pub use value::Value;
 
 use crate::bytes::{Edge, ROOM, SHORT, append_framed, can_frame};
 use crate::text::FloatText;
 use crate::{Error, Result};
-
-/// glibc copies more than this with `rep movsb`, which AMD's Zen 3 runs ten times slower when the target lies a few
-/// bytes further into its page than the source. A large value and the reply behind its header lie just so.
-const PIECE: usize = 2048;
 
 /// RESP's line for the length of a short string, with a zero for its type byte.
 const LENGTH_LINES: [u64; SHORT + 1] = {
@@ -339,7 +337,7 @@ impl Reply {
         // Growing again for the line end would copy a large value twice.
         self.bytes.reserve(bytes.len() + ROOM);
         self.header(kind, bytes.len() as i64)?;
-        bytes.chunks(PIECE).for_each(|piece| self.bytes.extend_from_slice(piece));
+        bytes.chunks(crate::bytes::PIECE).for_each(|piece| self.bytes.extend_from_slice(piece));
         if self.encoding == Encoding::Resp {
             self.bytes.extend_from_slice(b"\r\n");
         }

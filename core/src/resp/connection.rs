@@ -6,7 +6,7 @@
 //! Many clients write a whole pipeline before they read, so input is always taken, up to `client-query-buffer-limit`.
 //! What stops while too many replies are unsent is the running of commands.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, IoSlice};
 use std::time::{Duration, Instant};
 
 use super::output::Output;
@@ -43,6 +43,8 @@ pub struct Connection {
     input: Vec<u8>,
     /// How much of `input` has run.
     consumed: usize,
+    /// How much of it has come since the last turn.
+    received_in_place: usize,
     scanner: Scanner,
     output: Output,
     protocol: Protocol,
@@ -61,6 +63,7 @@ impl Connection {
         Self {
             input: Vec::new(),
             consumed: 0,
+            received_in_place: 0,
             scanner: Scanner::default(),
             output: Output::default(),
             protocol: Protocol::Resp2,
@@ -75,6 +78,26 @@ impl Connection {
     /// The peer will send nothing more. What it has sent still runs, up to a command that blocks.
     pub fn end_input(&mut self) {
         self.has_input_ended = true;
+    }
+
+    /// Lets `read` append to the waiting input, if much of an argument is still to come. That saves a copy.
+    ///
+    /// The room that it gets is in proportion to what has arrived, whatever length was announced.
+    #[inline]
+    pub fn read_in_place<R>(&mut self, read: impl FnOnce(&mut Vec<u8>) -> R) -> Option<R> {
+        const WORTH_IT: usize = 16 << 10;
+        let (arrived, before) = (self.waiting_input(), self.input.len());
+        let missing = self.scanner.awaited_length().saturating_sub(arrived);
+        if missing < WORTH_IT || arrived < WORTH_IT || self.halt != Halt::NeedsInput {
+            return None;
+        }
+        if self.input.capacity() - before < WORTH_IT {
+            // A few options may follow the argument.
+            self.input.reserve_exact(if missing <= 16 * arrived { missing + 256 } else { 3 * arrived });
+        }
+        let result = read(&mut self.input);
+        self.received_in_place += self.input.len() - before;
+        Some(result)
     }
 
     /// Runs what can run of the waiting input and `bytes`. The replies stay in the scratch until [`Self::send`].
@@ -117,7 +140,8 @@ impl Connection {
         if self.is_finished() {
             self.finish(turn.client);
         }
-        self.publish(bytes.len(), &progress, turn);
+        let received = bytes.len() + std::mem::take(&mut self.received_in_place);
+        self.publish(received, &progress, turn);
     }
 
     /// Nothing may be popped for a client that has left.
@@ -176,7 +200,7 @@ impl Connection {
 
     /// Shows the turn to `CLIENT LIST` and `INFO`, before its replies can be seen.
     fn publish(&mut self, received: usize, progress: &Progress, turn: &Turn) {
-        let written = turn.scratch.reply.len();
+        let written = turn.scratch.written();
         if received != 0 || progress.commands != 0 {
             self.last_active = progress.clock;
         }
@@ -195,7 +219,7 @@ impl Connection {
 
     /// Offers the replies to `write` until it fails, and keeps the rest. `WouldBlock` means that there is no room now.
     #[inline]
-    pub fn send(&mut self, turn: &mut Turn, mut write: impl FnMut(&[u8]) -> io::Result<usize>) {
+    pub fn send(&mut self, turn: &mut Turn, mut write: impl FnMut(&[IoSlice]) -> io::Result<usize>) {
         self.send_replies(turn, &mut write);
         if turn.client.attachment.is_some() {
             self.send_stream(turn, &mut write);
@@ -204,7 +228,7 @@ impl Connection {
 
     /// Sends a replica as much as its socket takes, or a fair share of the thread's time.
     #[cold]
-    fn send_stream(&mut self, turn: &mut Turn, write: &mut dyn FnMut(&[u8]) -> io::Result<usize>) {
+    fn send_stream(&mut self, turn: &mut Turn, write: &mut dyn FnMut(&[IoSlice]) -> io::Result<usize>) {
         const PIECES: usize = 16;
         for _ in 0..PIECES {
             let is_open = !self.has_output() && !self.is_deaf && self.halt != Halt::Closing;
@@ -222,10 +246,10 @@ impl Connection {
     }
 
     #[inline]
-    fn send_replies(&mut self, turn: &mut Turn, write: impl FnMut(&[u8]) -> io::Result<usize>) {
+    fn send_replies(&mut self, turn: &mut Turn, write: impl FnMut(&[IoSlice]) -> io::Result<usize>) {
         let was_waiting = self.output.len();
         if !self.is_deaf
-            && let Err(error) = self.output.send(turn.scratch.reply.buffer(), write)
+            && let Err(error) = self.output.send(turn.scratch.reply.buffer(), &mut turn.scratch.loans, write)
             && !matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
         {
             (self.is_deaf, self.has_input_ended, self.output) = (true, true, Output::default());
@@ -233,7 +257,7 @@ impl Connection {
                 self.finish(turn.client);
             }
         }
-        turn.scratch.reply.clear();
+        turn.scratch.clear();
         if was_waiting | self.output.len() != 0 {
             self.check_output_limit(turn, was_waiting);
         }

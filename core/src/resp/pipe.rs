@@ -7,6 +7,9 @@ use super::{Connection, Scratch, Status, Turn};
 use crate::Session;
 use crate::context::Door;
 
+/// Each loan costs two more calls of `write`.
+const LEAST_LOAN: usize = 256 << 10;
+
 pub struct Pipe {
     pub session: Session,
     pub connection: Connection,
@@ -16,7 +19,7 @@ pub struct Pipe {
 impl Pipe {
     pub fn new(session: Session) -> Self {
         let (connection, scratch) =
-            (Connection::new(session.client()), Scratch::new(session.store().engine()));
+            (Connection::new(session.client()), Scratch::new(session.store().engine(), LEAST_LOAN));
         Self { session, connection, scratch }
     }
 
@@ -27,12 +30,12 @@ impl Pipe {
         &mut self,
         bytes: &[u8],
         door: &mut dyn Door,
-        write: impl FnMut(&[u8]) -> io::Result<usize>,
+        mut write: impl FnMut(&[u8]) -> io::Result<usize>,
     ) -> Status {
         let (worker, client) = self.session.parts();
         let mut turn = Turn { worker, client, scratch: &mut self.scratch, door };
         self.connection.advance(bytes, true, &mut turn);
-        self.connection.send(&mut turn, write);
+        self.connection.send(&mut turn, |slices| write(&slices[0]));
         self.connection.status(client)
     }
 
@@ -76,6 +79,21 @@ mod tests {
             });
         }
         assert_eq!(String::from_utf8(output).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_long_string_is_sent_as_it_was_when_it_was_read() {
+        let store = Store::new();
+        let (mut pipe, long) = (Pipe::new(store.session()), "x".repeat(300_000));
+        store.session().set("k", &long).unwrap();
+        let (get, mut output) = ("*2\r\n$3\r\nGET\r\n$1\r\nk\r\n", Vec::new());
+        pipe.exchange(format!("PING\n{get}{get}").as_bytes(), &mut (), |_| Err(ErrorKind::WouldBlock.into()));
+        store.session().call(&["FLUSHALL"]).unwrap();
+        store.advance_clock(std::time::Duration::from_secs(1));
+        while !pipe.connection.is_idle() {
+            pipe.exchange(&[], &mut (), |bytes| output.write(&bytes[..bytes.len().min(70_001)]));
+        }
+        assert!(output == format!("+PONG\r\n$300000\r\n{long}\r\n$-1\r\n").as_bytes());
     }
 
     #[test]

@@ -104,6 +104,11 @@ pub struct Scanner {
 }
 
 impl Scanner {
+    /// How long the input has to be, at least, before the scanner can go on.
+    pub fn awaited_length(&self) -> usize {
+        self.next_line
+    }
+
     /// Whether part of a request has been seen.
     #[inline]
     pub fn has_begun(&self) -> bool {

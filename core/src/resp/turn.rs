@@ -14,7 +14,7 @@ use crate::context::Door;
 use crate::engine::Engine;
 use crate::keyspace::Key;
 use crate::operations::Stopwatch;
-use crate::reply::{Encoding, Protocol, Reply};
+use crate::reply::{Encoding, Loans, Protocol, Reply};
 use crate::session::{Outcome, Worker};
 
 const BATCH: usize = 64;
@@ -27,6 +27,7 @@ pub(super) const TURN_BYTES: usize = 256 << 10;
 /// The buffers that all connections of one thread share, so that an idle connection needs none.
 pub struct Scratch {
     pub(super) reply: Reply,
+    pub(super) loans: Loans,
     /// These two are empty between turns; only their allocations are kept.
     arguments: Vec<&'static [u8]>,
     calls: Vec<Call<'static>>,
@@ -35,14 +36,30 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(engine: &Engine) -> Self {
+    /// A `GET` of `least_loan` bytes or more is sent straight from the keyspace.
+    pub fn new(engine: &Engine, least_loan: usize) -> Self {
         let reply = Reply::new(Encoding::Resp, Protocol::Resp2);
         Self {
             reply,
+            loans: Loans::new(least_loan),
             arguments: Vec::new(),
             calls: Vec::new(),
             stopwatch: Stopwatch::new(engine),
             cluster: None,
+        }
+    }
+
+    /// The bytes of this turn's replies.
+    #[inline]
+    pub(super) fn written(&self) -> usize {
+        self.reply.len() + self.loans.len()
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.reply.clear();
+        if !self.loans.is_empty() {
+            drop(self.loans.take());
         }
     }
 }
@@ -163,9 +180,8 @@ impl Turn<'_> {
                 && shareable != 0
                 && self.get_each(&calls[done..], &mut done)
             {
-                continue;
-            }
-            if call.command.is(shareable) && call.end - call.start <= LONGEST_SHARING {
+                halt = (self.scratch.written() >= TURN_BYTES).then_some(Halt::Yielded);
+            } else if call.command.is(shareable) && call.end - call.start <= LONGEST_SHARING {
                 halt = self.run_command(call, &arguments[call.start..call.end]);
                 done += usize::from(halt != Some(Halt::Stalled));
             } else {
@@ -198,13 +214,13 @@ impl Turn<'_> {
     /// Answers the `GET`s that `calls` begin with, and counts them as `done`.
     #[inline(always)]
     fn get_each(&mut self, calls: &[Call], done: &mut usize) -> bool {
-        let (get, reply) = (self.worker.get, &mut self.scratch.reply);
-        if self.client.modes.intersects(Modes::DELIVERY) || reply.len() >= TURN_BYTES {
+        if self.client.modes.intersects(Modes::DELIVERY) {
             return false;
         }
+        let (get, Scratch { reply, loans, .. }) = (self.worker.get, &mut *self.scratch);
         let is_get = |call: &Call| std::ptr::eq(call.command, get) && call.end - call.start == 2;
         let keys = calls.iter().map_while(|call| call.key.filter(|_| is_get(call)));
-        let answered = self.worker.get_each(self.client, keys, reply, TURN_BYTES);
+        let answered = self.worker.get_each(self.client, keys, reply, loans, TURN_BYTES);
         *done += answered;
         answered > 0
     }
@@ -244,7 +260,7 @@ impl Turn<'_> {
         );
         match outcome {
             Outcome::Done if !self.client.modes.intersects(Modes::DELIVERY) => {
-                (self.scratch.reply.len() >= TURN_BYTES).then_some(Halt::Yielded)
+                (self.scratch.written() >= TURN_BYTES).then_some(Halt::Yielded)
             }
             Outcome::Done => self.deliver(Some(command), start),
             Outcome::Blocked => Some(Halt::Blocked),
@@ -269,7 +285,7 @@ impl Turn<'_> {
         if modes.intersects(Modes::LISTENING | Modes::TRACKING) {
             self.client.handle.mailbox.take_messages(reply);
         }
-        (reply.len() >= TURN_BYTES).then_some(Halt::Yielded)
+        (self.scratch.written() >= TURN_BYTES).then_some(Halt::Yielded)
     }
 
     /// Runs one request that is inline, in pieces, malformed, unknown or from a stranger.
@@ -304,7 +320,7 @@ impl Turn<'_> {
                 tracing::warn!(
                     "Dropped a connection that sent an HTTP request: possibly a cross-protocol attack"
                 );
-                self.scratch.reply.clear();
+                self.scratch.clear();
                 Some(Halt::Closing)
             }
             Err(error) => {

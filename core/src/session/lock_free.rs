@@ -10,7 +10,7 @@ use crate::commands::{Args, Command, LockFree, StringView};
 use crate::context::Workspace;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Key, Scratch, Seen, Sequences};
-use crate::reply::Reply;
+use crate::reply::{Loans, Reply};
 use crate::statistics::Counter;
 
 /// How often a read starts because of writers, before it takes the lock.
@@ -79,13 +79,14 @@ impl Worker {
 
     /// Answers a pipeline's run of `GET`s with one pin and one admission.
     ///
-    /// It stops before anything unusual, or once `reply` has `enough` bytes, and returns how many it has answered.
+    /// It stops before anything unusual, or once the replies have `enough` bytes, and returns how many it has answered.
     #[inline(never)]
     pub fn get_each<'a>(
         &mut self,
         client: &Client,
         keys: impl Iterator<Item = Key<'a>>,
         reply: &mut Reply,
+        loans: &mut Loans,
         enough: usize,
     ) -> usize {
         if self.is_guarded(client) {
@@ -96,11 +97,16 @@ impl Worker {
         for key in keys {
             let answer = |seen: Seen<'_>| {
                 let value = usable(seen, engine, workspace)?;
-                reply.bulk_or_null(value).ok().map(|()| value.is_some())
+                let long = value.filter(|value| loans.wants(value));
+                match long.and_then(|long| reader.share(client.database, key, long)) {
+                    Some(string) => loans.add(reply, string),
+                    None => reply.bulk_or_null(value).ok()?,
+                }
+                Some(value.is_some())
             };
             let Some(is_hit) = reader.read(client.database, key, 1, answer) else { break };
             (answered, hits) = (answered + 1, hits + u64::from(is_hit));
-            if reply.len() >= enough {
+            if reply.len() + loans.len() >= enough {
                 break;
             }
         }
