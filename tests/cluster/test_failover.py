@@ -112,6 +112,15 @@ def test_a_primary_makes_way_without_waiting_for_its_lease(cluster: Cluster, kil
     assert new.ask("GET", KEY) == "42"
 
 
+def test_a_primary_whose_machine_has_rebooted_lets_its_replica_take_over(cluster: Cluster) -> None:
+    old, new = cluster.form(1, "--cluster-node-timeout", "4000", replicas=1, durable=True)
+    old.stop(kill=True)
+    # The node knows its machine by the boot and by this file.
+    (old.directory / "nodes.conf.lock").rename(old.directory / "elsewhere")
+    old.start()
+    eventually(lambda: old.follows(new))
+
+
 def test_a_new_node_at_a_failed_primarys_address_does_not_empty_its_replica(cluster: Cluster) -> None:
     old, new = cluster.form(1, "--cluster-node-timeout", "4000", replicas=1)
     old.ask("SET", KEY, 41)

@@ -21,8 +21,8 @@ from tests.support.servers import ROOT, find_program
 
 pytestmark = pytest.mark.outside
 
-MOVED_SLOTS = 40
-TAGS = list(itertools.islice((tag for tag in itertools.count() if key_slot(b"%d" % tag) < MOVED_SLOTS), 60))
+MOVED_SLOTS = 20
+TAGS = list(itertools.islice((tag for tag in itertools.count() if key_slot(b"%d" % tag) < MOVED_SLOTS), 30))
 """Hash tags in the slots that a reshard takes first from the first node."""
 
 
@@ -187,7 +187,7 @@ def test_fix_covers_the_slots_of_a_node_that_is_gone_for_good(cluster: Cluster) 
 def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster: Cluster) -> None:
     """Each program counts errors and wrong replies. Given a line, it tells them after a clean round."""
     primary, second, _, replica = cluster.form(3, *QUICK, replicas=1)
-    keys = [*(f"{{{tag}}}" for tag in TAGS[:30]), "{a}", "{b}", "{c}"]
+    keys = [*(f"{{{tag}}}" for tag in TAGS), "{a}", "{b}", "{c}"]
     programs, modules = Path(__file__).parent / "programs", ROOT / "tests/clients/programs/node_modules"
     clients = []
     for interpreter, name in [

@@ -166,7 +166,11 @@ impl Keeper {
     /// Returns the offset that a replica needs, to have every write.
     pub fn hold(&mut self) -> u64 {
         let until = Instant::now() + HOLD;
+        // A write that the hold caught between its admission and its locks would be refused. This way it waits.
+        self.unsettled = self.unsettled.union(&self.standing.own().writable());
+        self.install();
         let offset = replication::hold_writes(&self.shared.engine, HOLD);
+        self.settle();
         self.succession.hold = Some((offset, until));
         offset
     }

@@ -180,6 +180,8 @@ impl Keeper {
         } else if self.ledger.contents.identity.is_none() {
             self.ledger.found()?;
         }
+        let role = |standing: &Standing| (standing.membership.is_some(), standing.own().primary.clone());
+        let former_role = role(&self.standing);
         let (found, own) = (&self.ledger.contents, self.standing.own().clone());
         let identity = found.identity.clone().ok_or("the cluster has been deleted from etcd")?;
         *self.shared.secret.lock() = Some(identity.secret);
@@ -198,8 +200,7 @@ impl Keeper {
                 _ = lease::revoke(&self.ledger.etcd, id);
             }
         }
-        let role = |standing: &Standing| (standing.membership.clone(), standing.own().primary.clone());
-        if role(&self.standing) != role(&self.saved.0) {
+        if role(&self.standing) != former_role {
             _ = self.save().inspect_err(|reason| tracing::warn!("{reason}"));
         }
         Ok(())

@@ -100,13 +100,15 @@ impl NodeFile {
         Ok(Self { place: format!("{}/{}/{}", boot.trim(), file.dev(), file.ino()), path, _lock: lock })
     }
 
-    pub fn read(&self) -> Result<Option<Standing>, String> {
+    /// Also gives whether the file was written in another place, as it is after a reboot.
+    pub fn read(&self) -> Result<Option<(Standing, bool)>, String> {
         let bytes = match fs::read(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             bytes => bytes.map_err(|error| format!("{}: {error}", self.path.display()))?,
         };
         let json = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        json.ok().as_ref().and_then(Standing::from_json).map(Some).ok_or_else(|| {
+        let read = |json: Value| Some((Standing::from_json(&json)?, json["place"] != self.place));
+        json.ok().and_then(read).map(Some).ok_or_else(|| {
             format!(
                 "{} is damaged, or is not a Kermes node's; move it away to start as a new node with the same keys",
                 self.path.display()
@@ -115,7 +117,9 @@ impl NodeFile {
     }
 
     pub fn write(&self, standing: &Standing) -> Result<(), String> {
-        replace_file(&self.path, format!("{:#}\n", standing.to_json()).as_bytes())
+        let mut json = standing.to_json();
+        json["place"] = self.place.clone().into();
+        replace_file(&self.path, format!("{json:#}\n").as_bytes())
             .map_err(|error| format!("{} could not be written: {error}", self.path.display()))
     }
 }

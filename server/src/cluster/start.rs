@@ -9,7 +9,7 @@ use kermes::settings::{Id, Settings};
 
 use super::etcd::Etcd;
 use super::keeper::{Keeper, node_timeout};
-use super::ledger::Ledger;
+use super::ledger::{Alive, Ledger};
 use super::node_file::{NodeFile, Standing};
 use super::{Member, Shared, address, lease, spawn, watch};
 
@@ -41,18 +41,19 @@ impl Candidate {
             return Err("replicaof is not allowed in cluster mode: use CLUSTER REPLICATE".into());
         }
         let (ledger, file) = (Ledger::new(Arc::new(Etcd::new(settings)?), &name), NodeFile::lock(settings)?);
-        let standing = file.read()?.unwrap_or_else(Standing::new_node);
+        let (standing, has_moved) = file.read()?.unwrap_or_else(|| (Standing::new_node(), false));
         let primary = standing.primary().map(|primary| address::of_primary(settings, primary));
         let primary = primary.map(|address| format!("{} {}", address.host, address.port)).unwrap_or_default();
         let set = settings.set("databases", b"1").and(settings.set("replicaof", primary.as_bytes()));
         set.map_err(|error| error.to_string())?;
         let mut candidate = Self { name, ledger, file, standing };
-        candidate.make_contact(settings)?;
+        // After a reboot, the end of the log may be missing.
+        candidate.make_contact(settings, has_moved || settings.is_memory_only())?;
         Ok(Some(candidate))
     }
 
     /// A member goes on without etcd, and refuses its keys until etcd is back.
-    fn make_contact(&mut self, settings: &Settings) -> Result<(), String> {
+    fn make_contact(&mut self, settings: &Settings, may_lack_writes: bool) -> Result<(), String> {
         let (started, is_member) = (Instant::now(), self.standing.membership.is_some());
         if let Some(membership) =
             self.standing.membership.as_ref().filter(|membership| membership.name != self.name)
@@ -63,7 +64,7 @@ impl Candidate {
             ));
         }
         while let Err(reason) = if is_member { self.ledger.refresh() } else { self.ledger.found() } {
-            if is_member && !(settings.is_memory_only() && self.is_followed()) {
+            if is_member && !(may_lack_writes && self.is_followed()) {
                 return Ok(());
             } else if started.elapsed() >= FIRST_CONTACT {
                 return Err(reason);
@@ -71,25 +72,17 @@ impl Candidate {
             thread::sleep(POLL * 5);
         }
         self.standing.require_own_cluster(&self.ledger.contents)?;
-        // After a reboot, the end of the log may be missing.
-        let earlier = self.ledger.contents.alive.get(&self.standing.myself);
-        let has_moved = earlier.is_some_and(|earlier| earlier.presence.place != self.file.place);
-        if (settings.is_memory_only() || has_moved) && self.is_followed() {
-            earlier
-                .filter(|_| !has_moved)
-                .inspect(|earlier| _ = lease::revoke(&self.ledger.etcd, earlier.lease));
-            self.make_way(settings)?;
-        }
-        Ok(())
+        if may_lack_writes && self.is_followed() { self.make_way(settings) } else { Ok(()) }
     }
 
-    /// Whether it is a primary with slots, and with a replica that may be alive.
+    /// Whether it is a primary with slots, and with a replica that may take over.
     fn is_followed(&self) -> bool {
         let (found, is_current) = (&self.ledger.contents, self.ledger.is_current);
         let topology = if is_current { &found.topology } else { &self.standing.topology };
+        let may_stand = |alive: &Alive| alive.presence.bid.as_ref().is_none_or(|bid| bid.offset.is_some());
         let mut replicas = topology.replicas_of(&self.standing.myself);
         topology.nodes.get(&self.standing.myself).is_some_and(|own| !own.slots.is_empty())
-            && replicas.any(|replica| !is_current || found.alive.contains_key(&replica.id))
+            && replicas.any(|replica| !is_current || found.alive.get(&replica.id).is_some_and(may_stand))
     }
 
     /// Waits for a replica to take over, which would otherwise give up its data for this node's.
@@ -97,6 +90,10 @@ impl Candidate {
         tracing::info!(
             "This primary may lack its latest writes, so it waits for a replica to take its place"
         );
+        let earlier = self.ledger.contents.alive.get(&self.standing.myself);
+        if let Some(earlier) = earlier.filter(|earlier| earlier.presence.place == self.file.place) {
+            _ = lease::revoke(&self.ledger.etcd, earlier.lease);
+        }
         let deadline =
             Instant::now() + node_timeout(settings).min(Duration::from_hours(1)) + Duration::from_secs(5);
         while self.is_followed() && Instant::now() < deadline {
