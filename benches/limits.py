@@ -42,7 +42,7 @@ def pause(work: str, seconds: float) -> Row:
 
 
 def expiring(server: Server, commands: str, probe: str, counter: str) -> float:
-    deadline = time.time() + 5
+    deadline = time.time() + 8
     fill([server], commands.replace("@", str(int(deadline * 1000))), MILLION)
     with redis.Redis("127.0.0.1", server.port) as client:
         client.hset("k", "lasting", VALUE)
