@@ -21,6 +21,7 @@ pub fn limits(settings: &Settings) -> Limits {
     Limits { hash: settings.hash_limits(), set, sorted_set: settings.sorted_set_limits() }
 }
 
+const PATIENCE: Duration = Duration::from_secs(1);
 const BATCH: usize = 64;
 const LONGEST_BATCHED: usize = 256;
 
@@ -111,7 +112,7 @@ impl<'a> Loader<'a> {
             Invalid::Unsupported(format!("key {:?} cannot be loaded: {error}", String::from_utf8_lossy(name)))
         })?;
         let (key, mut locked) = (keyspace.key(name), keyspace.begin(&self.participant));
-        while !locked.acquire(Plan::shard(key.shard()), Duration::from_secs(1)) {}
+        while !(locked.try_shard(key.shard()) || locked.acquire(Plan::shard(key.shard()), PATIENCE)) {}
         let mut place = locked.place(database, key);
         if place.view().is_some() {
             return Err(Invalid::Malformed("a key is repeated"));
