@@ -78,12 +78,13 @@ def etcd_totals(etcd: Etcd) -> tuple[float, float, float]:
     return time.monotonic(), server.processor_seconds(etcd), sum(map(float, counts))
 
 
-def hundred_nodes(etcd: Etcd) -> Iterator[Row]:
-    """Fifty primaries with a replica each, at the default node timeout."""
+def many_nodes(etcd: Etcd, count: int) -> Iterator[Row]:
+    """Primaries with a replica each, at the default node timeout."""
+    half = count // 2
     with Cluster(etcd.url, "--threads", "1", binary=BINARY) as cluster:
-        nodes = [cluster.start(place=(f"127.0.1.{number}", ())) for number in range(1, 101)]
-        for index, (primary, replica) in enumerate(zip(nodes[:50], nodes[50:], strict=True)):
-            primary.ask("CLUSTER", "ADDSLOTSRANGE", 16384 * index // 50, 16384 * (index + 1) // 50 - 1)
+        nodes = [cluster.start(place=(f"127.0.1.{number}", ())) for number in range(1, count + 1)]
+        for index, (primary, replica) in enumerate(zip(nodes[:half], nodes[half:], strict=True)):
+            primary.ask("CLUSTER", "ADDSLOTSRANGE", 16384 * index // half, 16384 * (index + 1) // half - 1)
             assert replica.ask("CLUSTER", "MEET", primary.host, primary.port) == "OK"
             assert replica.ask("CLUSTER", "REPLICATE", primary.id) == "OK"
         cluster.settle()
@@ -91,32 +92,40 @@ def hundred_nodes(etcd: Etcd) -> Iterator[Row]:
         before = etcd_totals(etcd)
         time.sleep(10)
         seconds, busy, requests = (new - old for old, new in zip(before, etcd_totals(etcd), strict=True))
-        yield row("100 nodes at rest: etcd's processor time", 100 * busy / seconds, 100, "one core", "%", 0)
         yield row(
-            "100 nodes at rest: requests to etcd", requests / seconds, 100, "one for each node", "a second", 0
+            f"{count} nodes at rest: etcd's processor time", 100 * busy / seconds, 100, "one core", "%", 0
+        )
+        yield row(
+            f"{count} nodes at rest: requests to etcd",
+            requests / seconds,
+            count,
+            "one for each node",
+            "a second",
+            0,
         )
 
-        (source, target), slots, before = nodes[:2], 50, etcd_totals(etcd)
+        (source, target), slots, before = nodes[:2], 30, etcd_totals(etcd)
         for slot in range(slots):
             assert target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id) == "OK"
             assert source.ask("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id) == "OK"
-            for node in (target, source, *nodes[2:50]):
+            for node in (target, source, *nodes[2:half]):
                 assert node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id) == "OK"
         seconds, busy, _ = (new - old for old, new in zip(before, etcd_totals(etcd), strict=True))
-        work = "100 nodes: etcd's processor time to move a slot"
+        work = f"{count} nodes: etcd's processor time to move a slot"
         yield row(work, 1000 * busy / slots, 1000 * seconds / slots, "the whole move", "ms", 0)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, help="write the rows to this file too")
+    parser.add_argument("--nodes", type=int, default=100, help="an even number, from 4 to 254")
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--milliseconds", type=int, default=150, help="the length of a round")
     options, cores = parser.parse_args(), os.sched_getaffinity(0)
     with Etcd() as etcd:
         rows = list(rates(etcd, options))
         os.sched_setaffinity(0, cores)
-        rows += [*failover(etcd), *hundred_nodes(etcd)]
+        rows += [*failover(etcd), *many_nodes(etcd, options.nodes)]
     for result in rows:
         figures = (
             f"{result['kermes']:,.2f} against {result['peer']:,.2f} {result['unit']} ({result['peer_name']})"

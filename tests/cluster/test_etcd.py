@@ -59,6 +59,23 @@ def test_a_node_with_another_clusters_data_does_not_start(cluster: Cluster, etcd
     assert (node.ask("CLUSTER", "MYID"), node.ask("GET", KEY)) == (node.id, "1")
 
 
+def test_a_cluster_is_rebuilt_from_its_nodes_when_etcd_has_lost_everything(
+    cluster: Cluster, etcd: Etcd
+) -> None:
+    nodes = cluster.form(2, durable=True)
+    assert [node.ask("INCR", key) for node, key in zip(nodes, "ba", strict=True)] == [1, 1]
+    etcd.control("del", "--prefix", f"/kermes/{cluster.name}/")
+    eventually(lambda: "no cluster of that name" in nodes[0].report("etcd_status"))
+    assert nodes[0].ask("INCR", "b") == "CLUSTERDOWN The cluster is down"
+    for node in nodes:
+        node.stop()
+        (node.directory / "nodes.conf").unlink()
+    for node in nodes:
+        node.start()
+    cluster.join(nodes, 2)
+    assert [node.ask("INCR", key) for node, key in zip(nodes, "ba", strict=True)] == [2, 2]
+
+
 def test_a_copy_of_a_running_node_does_not_serve(cluster: Cluster) -> None:
     node, _ = cluster.form(2)
     copy = cluster.start()
