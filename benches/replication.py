@@ -20,12 +20,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benches.server import KERMES, REDIS, Load, Row, fill, processor_seconds, row, start
+from benches.server import KERMES, REDIS, Load, Row, processor_seconds, row, start
 from benches.server_work import MILLION
 from tests.replication.support import AT_ONCE, call, catch_up, resyncs
 from tests.support.servers import Server
 
 SET = "SET key:# value:0123456789"
+POPULATE = "for n = ARGV[1], ARGV[2] do redis.call('SET', ('key:%012d'):format(n), 'earlier:01234567') end"
 
 
 def start_pair(stack: ExitStack, name: str) -> tuple[Server, Server]:
@@ -35,6 +36,11 @@ def start_pair(stack: ExitStack, name: str) -> tuple[Server, Server]:
     for thread in Path(f"/proc/{replica.process.pid}/task").iterdir():
         os.sched_setaffinity(int(thread.name), {1})
     return primary, replica
+
+
+def populate(server: Server, keys: int) -> None:
+    for first in range(0, keys, 100_000):
+        call(server, "EVAL", POPULATE, 0, first, min(first + 100_000, keys) - 1)
 
 
 def link(primary: Server, replica: Server, keys: int) -> float:
@@ -53,8 +59,8 @@ def link(primary: Server, replica: Server, keys: int) -> float:
 def writes(options: argparse.Namespace) -> Iterator[Row]:
     with ExitStack() as stack:
         pairs = {name: start_pair(stack, name) for name in (KERMES, REDIS)}
-        fill((primary for primary, _ in pairs.values()), "SET key:# earlier:01234567", MILLION)
         for pair in pairs.values():
+            populate(pair[0], MILLION)
             link(*pair, MILLION)
         load = Load(stack, SET, random.Random(1).sample(range(MILLION), MILLION))
         for depth in (16, 64):
@@ -85,7 +91,8 @@ def writes(options: argparse.Namespace) -> Iterator[Row]:
 def full_resynchronisation(options: argparse.Namespace) -> Iterator[Row]:
     with ExitStack() as stack:
         pairs = [start_pair(stack, name) for name in (KERMES, REDIS)]
-        fill((primary for primary, _ in pairs), SET, options.keys)
+        for primary, _ in pairs:
+            populate(primary, options.keys)
         rounds = [[link(*pair, options.keys) for pair in pairs] for _ in range(3)]
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     yield row(f"full resynchronisation of {options.keys:,} keys", ours, theirs, REDIS, "s", 2)
