@@ -23,8 +23,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benches import server
 from benches.server import KERMES, REDIS, RELEASE, Load, Row, row
 from benches.server_work import MILLION, STRINGS, Work
-from tests.cluster.support import Cluster, Etcd
+from tests.cluster.support import Cluster, Etcd, Node
 from tests.server.support import ask, eventually
+from tests.support.resp import Word
 from tests.support.servers import free_port
 
 BINARY, ALONE = RELEASE / "kermes-server", "Kermes alone"
@@ -78,6 +79,15 @@ def etcd_totals(etcd: Etcd) -> tuple[float, float, float]:
     return time.monotonic(), server.processor_seconds(etcd), sum(map(float, counts))
 
 
+def order(node: Node, *words: Word) -> None:
+    """With this many servers on one machine, etcd may be too slow for a moment."""
+    for _ in range(5):
+        if (answer := node.ask("CLUSTER", *words)) == "OK":
+            return
+        print(f"CLUSTER {words[0]}: {answer}", file=sys.stderr, flush=True)
+    raise AssertionError(answer)
+
+
 def many_nodes(etcd: Etcd, count: int) -> Iterator[Row]:
     """Primaries with a replica each, at the default node timeout."""
     half = count // 2
@@ -85,8 +95,8 @@ def many_nodes(etcd: Etcd, count: int) -> Iterator[Row]:
         nodes = [cluster.start(place=(f"127.0.1.{number}", ())) for number in range(1, count + 1)]
         for index, (primary, replica) in enumerate(zip(nodes[:half], nodes[half:], strict=True)):
             primary.ask("CLUSTER", "ADDSLOTSRANGE", 16384 * index // half, 16384 * (index + 1) // half - 1)
-            assert replica.ask("CLUSTER", "MEET", primary.host, primary.port) == "OK"
-            assert replica.ask("CLUSTER", "REPLICATE", primary.id) == "OK"
+            order(replica, "MEET", primary.host, primary.port)
+            order(replica, "REPLICATE", primary.id)
         cluster.settle()
 
         before = etcd_totals(etcd)
@@ -106,10 +116,10 @@ def many_nodes(etcd: Etcd, count: int) -> Iterator[Row]:
 
         (source, target), slots, before = nodes[:2], 30, etcd_totals(etcd)
         for slot in range(slots):
-            assert target.ask("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id) == "OK"
-            assert source.ask("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id) == "OK"
+            order(target, "SETSLOT", slot, "IMPORTING", source.id)
+            order(source, "SETSLOT", slot, "MIGRATING", target.id)
             for node in (target, source, *nodes[2:half]):
-                assert node.ask("CLUSTER", "SETSLOT", slot, "NODE", target.id) == "OK"
+                order(node, "SETSLOT", slot, "NODE", target.id)
         seconds, busy, _ = (new - old for old, new in zip(before, etcd_totals(etcd), strict=True))
         work = f"{count} nodes: etcd's processor time to move a slot"
         yield row(work, 1000 * busy / slots, 1000 * seconds / slots, "the whole move", "ms", 0)
