@@ -10,12 +10,13 @@ pub fn rounded(size: usize) -> usize {
     (size + (1 << step) - 1) >> step << step
 }
 
-/// Gives the system the pages that have been free for a second. mimalloc does so itself only while it is busy.
+/// Gives the free pages back to the system. mimalloc does so itself only while it is busy, and can lose its own
+/// reminder to a race, so this forces it.
 pub fn trim() {
     #[cfg(feature = "mimalloc")]
     // SAFETY: it may be called at any time, on any thread.
     unsafe {
-        libmimalloc_sys::mi_collect(false);
+        libmimalloc_sys::mi_collect(true);
     }
 }
 

@@ -17,6 +17,8 @@ use crate::operations::Pause;
 use crate::session::{Room, Worker};
 
 const TICK: Duration = Duration::from_millis(100);
+/// Pages that are freed and needed again within a second stay with the process.
+const TICKS_PER_TRIM: u64 = 10;
 /// Looking for expired keys may take this much of a tick, and each one found buys more, up to `LONGEST_SWEEP`.
 const SHORTEST_SWEEP: Duration = Duration::from_millis(2);
 const SWEEP_TIME_PER_KEY: Duration = Duration::from_micros(5);
@@ -73,6 +75,7 @@ struct Chores {
     worker: Worker,
     client: Client,
     compactor: Compactor,
+    ticks: u64,
     /// Where the sweep goes on.
     shard: usize,
     /// Each shard's sequence at the last visit, and the earliest deadline that it had then.
@@ -85,6 +88,7 @@ impl Chores {
             worker: Worker::new(engine),
             client: Client::internal(engine),
             compactor: Compactor::default(),
+            ticks: 0,
             shard: 0,
             visited: [(0, u64::MAX); SHARDS],
         }
@@ -111,7 +115,10 @@ impl Chores {
         if engine.keyspace.has_garbage() {
             self.worker.collect();
         }
-        crate::allocator::trim();
+        self.ticks += 1;
+        if self.ticks.is_multiple_of(TICKS_PER_TRIM) {
+            crate::allocator::trim();
+        }
     }
 
     fn sweep(&mut self, engine: &Engine, started: Option<Instant>) {
