@@ -126,6 +126,8 @@ pub struct Keyspace {
     /// Only its holder may wait for a shard's lock while it has another.
     gate: CachePadded<RawLock>,
     seats: Seats,
+    /// While a snapshot is being loaded, the number of keys that it has announced for each database.
+    expected: crate::lock::Mutex<Vec<usize>>,
     hasher: KeyedHash,
     reclaimer: Reclaimer,
     pub usage: Usage,
@@ -147,6 +149,7 @@ impl Keyspace {
             roots: (0..databases).map(|_| std::array::from_fn(|_| Root::new())).collect(),
             gate: CachePadded::new(RawLock::new()),
             seats: Seats::new(),
+            expected: crate::lock::Mutex::default(),
             hasher: KeyedHash::random(),
             reclaimer: Reclaimer::new(disposer),
             usage: Usage::default(),
@@ -206,6 +209,17 @@ impl Keyspace {
     /// The bytes of all the entries and directories that have ever been retired.
     pub fn freed_bytes(&self) -> usize {
         self.reclaimer.retired_bytes.load(Relaxed)
+    }
+
+    /// Lets a database's tables grow in long steps towards `keys`. Each step is a long pause, so this is for loading.
+    pub fn expect(&self, database: Database, keys: usize) {
+        let mut expected = self.expected.lock();
+        expected.resize(self.databases(), 0);
+        expected[database] = keys;
+    }
+
+    pub fn expect_nothing(&self) {
+        self.expected.lock().clear();
     }
 
     pub fn has_garbage(&self) -> bool {

@@ -6,7 +6,7 @@
 use super::entry::{Content, Entry, SharedString};
 use super::segment::{Segment, Slot};
 use super::table::{Directory, Links, Root};
-use super::{Buffer, Database, Key, Kind, Locked, Object, Stored, Text, Totals};
+use super::{Buffer, Database, Key, Kind, Locked, Object, SHARDS, Stored, Text, Totals};
 use crate::clock::Timestamp;
 use crate::sync::atomic::Ordering::Relaxed;
 
@@ -450,17 +450,33 @@ impl<'p> Place<'p, '_> {
         }
     }
 
+    /// The size to rebuild the whole table for, or zero. A file's word is believed only to eight times what has come.
+    fn planned_len(&mut self) -> usize {
+        let (keyspace, shard) = (self.locked.keyspace, self.key.shard());
+        let expected = keyspace.expected.lock().get(self.database).map_or(0, |keys| keys / SHARDS);
+        let len = self.locked.shard_totals(self.database, shard).keys;
+        let is_growing = self.segment().is_some_and(Segment::is_full) && expected > len + len / 2;
+        if is_growing && self.locked.state(shard).capture.is_none() { expected.min(8 * len) } else { 0 }
+    }
+
     /// Makes the table, or fits the key's segment to its entries. The key has no slot.
     #[cold]
     fn resize(&mut self) {
         let (keyspace, shard) = (self.locked.keyspace, self.key.shard());
-        let old_bytes = self.segment().map_or(0, Segment::bytes);
-        let (directory, growth) = if let Some(table) = self.locked.table(self.database, shard) {
-            table.resized(self.key.hash, &keyspace.hasher)
-        } else {
-            let directory = Links::new();
-            let bytes = directory.directory().segment(0).bytes() as isize;
-            (directory, bytes)
+        let (mut old_bytes, planned) = (self.segment().map_or(0, Segment::bytes), self.planned_len());
+        let (directory, growth) = match self.locked.table(self.database, shard) {
+            Some(table) if planned > 0 => {
+                let directory = table.sized_for(planned, &keyspace.hasher);
+                old_bytes = table.bytes();
+                let growth = directory.directory().bytes() as isize - old_bytes as isize;
+                (directory, growth)
+            }
+            Some(table) => table.resized(self.key.hash, &keyspace.hasher),
+            None => {
+                let directory = Links::new();
+                let bytes = directory.directory().bytes() as isize;
+                (directory, bytes)
+            }
         };
         self.count(0, 0, growth);
         // SAFETY: we hold the lock, and garbage waits for the readers.

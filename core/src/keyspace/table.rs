@@ -9,6 +9,7 @@ use std::ptr::{self, NonNull};
 
 use super::SHARD_BITS;
 use super::segment::{Segment, scale};
+use crate::clock::Timestamp;
 use crate::hashing::KeyedHash;
 use crate::sync::atomic::AtomicPtr;
 use crate::sync::atomic::Ordering::{Acquire, Release};
@@ -108,25 +109,24 @@ impl<'a> Directory<'a> {
         self.0.iter().enumerate().filter(is_first).map(|(_, segment)| segment)
     }
 
+    pub fn bytes(self) -> usize {
+        self.segments().map(Segment::bytes).sum()
+    }
+
+    /// A directory of the same entries with room for about `len`. It rebuilds all segments at once.
+    pub fn sized_for(self, len: usize, hasher: &KeyedHash) -> Links {
+        let bits = len.div_ceil(SEGMENT_LIMIT).next_power_of_two().ilog2().min(PREFIX_LIMIT - SHARD_BITS);
+        // A segment is made with a fifth to spare, which is more than chance needs.
+        let share = (len >> bits) * 9 / 10;
+        Links::of(redistributed(self.segments(), SHARD_BITS, bits, hasher, |len| share.max(len + 1)))
+    }
+
     /// A directory in which the segment of `hash` fits its entries, and the change in bytes.
     pub fn resized(self, hash: u64, hasher: &KeyedHash) -> (Links, isize) {
         let old = self.segment(hash);
         let split = old.len() > SEGMENT_LIMIT && old.prefix_bits < PREFIX_LIMIT;
-        let half = |hash: u64| usize::from(split && (hash << old.prefix_bits) >> 63 == 1);
 
-        let mut entries = Vec::with_capacity(old.len());
-        old.visit_all(false, |slot| entries.push((hasher.hash(slot.entry().key()), slot)));
-        let upper: usize = entries.iter().map(|&(hash, _)| half(hash)).sum();
-        let parts: Vec<_> = [entries.len() - upper, upper][..=usize::from(split)]
-            .iter()
-            .map(|len| Segment::for_len(len + 1, old.prefix_bits + u32::from(split)))
-            .collect();
-        for (hash, slot) in entries {
-            parts[half(hash)].insert(hash, slot.entry(), slot.is_timed(), slot.is_captured());
-        }
-        for part in &parts {
-            part.set_earliest(old.earliest());
-        }
+        let parts = redistributed([old], old.prefix_bits, split.into(), hasher, |len| len + 1);
 
         let copies = if self.links_to(old) < parts.len() { 2 } else { 1 };
         let mut links: Box<[_]> =
@@ -138,6 +138,35 @@ impl<'a> Directory<'a> {
         }
         (Links::of(links), parts.iter().map(Segment::bytes).sum::<usize>() as isize - old.bytes() as isize)
     }
+}
+
+/// New segments with the entries of `old`, one for each value of the `bits` after their common prefix.
+fn redistributed<'a>(
+    old: impl IntoIterator<Item = &'a Segment>,
+    prefix_bits: u32,
+    bits: u32,
+    hasher: &KeyedHash,
+    room: impl Fn(usize) -> usize,
+) -> Box<[Segment]> {
+    let part = |hash: u64| scale(hash << prefix_bits, 1 << bits);
+    let (mut entries, mut lens, mut earliest) = (Vec::new(), vec![0; 1 << bits], Timestamp::MAX);
+    for segment in old {
+        entries.reserve(segment.len());
+        segment.visit_all(false, |slot| entries.push((hasher.hash(slot.entry().key()), slot)));
+        earliest = earliest.min(segment.earliest());
+    }
+    for &(hash, _) in &entries {
+        lens[part(hash)] += 1;
+    }
+    let parts: Box<[_]> =
+        lens.into_iter().map(|len| Segment::for_len(room(len), prefix_bits + bits)).collect();
+    for (hash, slot) in entries {
+        parts[part(hash)].insert(hash, slot.entry(), slot.is_timed(), slot.is_captured());
+    }
+    for part in &parts {
+        part.set_earliest(earliest);
+    }
+    parts
 }
 
 /// A whole table that no root points to. Dropping it frees its entries and their objects.

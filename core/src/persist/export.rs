@@ -9,7 +9,7 @@ use super::error::{AtPath, Result};
 use super::rdb::{BATCH, Output, ValueRef, write_record};
 use crate::clock::Timestamp;
 use crate::engine::{Engine, Features};
-use crate::keyspace::{Database, Keeper, Object, Plan, SHARDS, SharedString, View};
+use crate::keyspace::{Database, Keeper, Locked, Object, Plan, SHARDS, SharedString, View};
 
 /// A collection larger than this is cloned under its shard's lock, and encoded outside it.
 const LARGE_VALUE: usize = 1 << 14;
@@ -70,6 +70,22 @@ struct Batch {
     large_bytes: usize,
 }
 
+impl Batch {
+    /// With the size of each database, a reader can make its tables in few steps.
+    fn of_sizes(locked: &mut Locked, databases: usize) -> Self {
+        let mut batch = Self::default();
+        let mut output = Output::new(&mut batch.bytes);
+        for database in 0..databases {
+            let totals = locked.totals(database);
+            if totals.keys > 0 {
+                output.select(database);
+                output.database_size(totals.keys, totals.deadlines);
+            }
+        }
+        batch
+    }
+}
+
 struct ShardKeeper {
     batch: Batch,
     sender: mpsc::Sender<Batch>,
@@ -125,8 +141,10 @@ pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()
     let mut writer = Writer { sink, pending: Vec::new(), version: 0, unsynced: 0, outcome: Ok(()) };
     writer.write_libraries(engine);
     locked.begin_capture(|| Box::new(ShardKeeper { batch: Batch::default(), sender: sender.clone() }));
+    let sizes = Batch::of_sizes(&mut locked, engine.keyspace.databases());
     at_instant();
     locked.release();
+    writer.write(sizes);
 
     // Shards take turns, so that what writers have kept in each is passed on soon. After an error the walk
     // still goes to its end, to clear its marks.

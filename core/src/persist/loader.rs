@@ -53,6 +53,12 @@ pub struct Loader<'a> {
     reply: Reply,
 }
 
+impl Drop for Loader<'_> {
+    fn drop(&mut self) {
+        self.engine.keyspace.expect_nothing();
+    }
+}
+
 impl<'a> Loader<'a> {
     pub fn new(engine: &'a Arc<Engine>) -> Self {
         let mut client = Client::internal(engine);
@@ -98,7 +104,11 @@ impl<'a> Loader<'a> {
     pub fn load(&mut self, item: Item) -> rdb::Result<()> {
         match item {
             Item::Key(record) => self.insert(record),
-            Item::Property(..) => Ok(()),
+            Item::Size { database, keys } if self.check_database(database).is_ok() => {
+                self.engine.keyspace.expect(database, keys);
+                Ok(())
+            }
+            Item::Size { .. } | Item::Property(..) => Ok(()),
             Item::Library(code) => match self.engine.scripts.load_libraries(&[code], Policy::Append, true) {
                 Ok(_) => Ok(()),
                 Err(error) => Err(Invalid::Unsupported(format!("a library of functions fails: {error}"))),

@@ -66,7 +66,7 @@ fn load_snapshot(
         let mut loader = Loader::new(engine);
         let limits = limits(&engine.settings);
         let mut load = |input: &mut rdb::Input| {
-            rdb::read_body(input, NEWEST_VERSION, &limits, &mut |item| loader.load(item))
+            loader.load_all(|load| rdb::read_body(input, NEWEST_VERSION, &limits, load))
         };
         while batches.load_next(&mut load).or_else(|problem| on_problem(problem).map(|()| true))? {}
         Ok(())

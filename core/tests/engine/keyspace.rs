@@ -152,3 +152,19 @@ fn what_survives_a_mass_deletion_is_moved_unchanged() {
     run(&mut session, "MULTI");
     assert_eq!(run(&mut session, "EXEC"), Value::Array(Vec::new()));
 }
+
+#[test]
+fn an_announced_number_of_keys_is_believed_only_as_they_come() {
+    for announced in [20_000, usize::MAX] {
+        let store = Store::new();
+        let (mut session, keyspace) = (store.session(), &store.engine().keyspace);
+        keyspace.expect(0, announced);
+        for number in 0..20_000 {
+            run(&mut session, &format!("SET {number} v EX {}", if number % 2 == 0 { 100 } else { 9999 }));
+        }
+        assert!(keyspace.memory().0 < 20_000 * 300);
+        assert!((0..20_000).all(|number| session.exists(number.to_string()).unwrap()));
+        store.advance_clock(std::time::Duration::from_secs(200));
+        assert_eq!(run(&mut session, "DBSIZE"), Value::Integer(10_000));
+    }
+}

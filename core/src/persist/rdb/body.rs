@@ -7,6 +7,11 @@ use crate::keyspace::Content;
 
 pub enum Item<'a> {
     Key(Record<'a>),
+    /// How many keys the file claims to have for a database.
+    Size {
+        database: usize,
+        keys: usize,
+    },
     /// The source of a library of functions.
     Library(&'a [u8]),
     /// A name and its value, which say something of the file.
@@ -36,7 +41,10 @@ pub fn read_body(
             opcode::DEADLINE_IN_SECONDS => {
                 deadline = Some(i64::from(i32::from_le_bytes(input.array()?)) * 1000);
             }
-            opcode::DATABASE_SIZE => (0..2).try_for_each(|_| input.length().map(drop))?,
+            opcode::DATABASE_SIZE => {
+                let (keys, _deadlines) = (input.length()? as usize, input.length()?);
+                take(Item::Size { database, keys })?;
+            }
             opcode::FUNCTION => take(Item::Library(input.string()?))?,
             opcode::PROPERTY => {
                 input.string_into(&mut key)?;

@@ -84,6 +84,13 @@ impl<'a> Output<'a> {
     }
 
     /// The source of a library of functions.
+    /// Announces the size of the selected database.
+    pub fn database_size(&mut self, keys: usize, deadlines: usize) {
+        self.byte(opcode::DATABASE_SIZE);
+        self.count(keys);
+        self.count(deadlines);
+    }
+
     pub fn library(&mut self, code: &[u8]) {
         self.needs_version(10);
         self.byte(opcode::FUNCTION);
