@@ -7,7 +7,8 @@
 pub mod access;
 mod allocator;
 mod background;
-mod bytes;
+#[doc(hidden)]
+pub mod bytes;
 #[doc(hidden)]
 pub mod client;
 #[doc(hidden)]

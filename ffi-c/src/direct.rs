@@ -6,8 +6,21 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use kermes_core::bytes::{Edge, ROOM, append_framed, can_frame};
+
 use crate::boundary::{KERMES_MISSING, KERMES_OK, bytes, guard, kermes_status, required};
 use crate::session::kermes_session;
+
+#[inline(always)]
+fn append_with_nul(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    if can_frame(buffer, bytes) {
+        append_framed(buffer, Edge { word: 0, length: 0 }, bytes, Edge { word: 0, length: 1 });
+    } else {
+        buffer.reserve(bytes.len() + ROOM);
+        buffer.extend_from_slice(bytes);
+        buffer.push(0);
+    }
+}
 
 /// GET, without a lock. It gives KERMES_MISSING, NULL and 0 if there is no such key.
 ///
@@ -36,12 +49,10 @@ pub unsafe extern "C" fn kermes_get(
         }
         session.end_loan();
         let lent = &mut session.lent;
-        if session.session.get_with(key, |found| found.map(|found| lent.extend_from_slice(found)))?.is_none()
-        {
+        if session.session.get_with(key, |found| found.map(|found| append_with_nul(lent, found)))?.is_none() {
             return Ok(KERMES_MISSING);
         }
-        *value_length = lent.len();
-        lent.push(0);
+        *value_length = lent.len() - 1;
         *value = lent.as_ptr().cast();
         Ok(KERMES_OK)
     })
