@@ -140,8 +140,10 @@ impl<'a> Context<'a> {
         open_key::is_due(self.locked.view(self.client.database, key), &mut self.changes)
     }
 
+    /// Starts with the locks that are held, which may be none. False if the store refuses all commands.
     #[inline(always)]
-    fn begin(&mut self) -> bool {
+    #[must_use]
+    pub fn begin(&mut self) -> bool {
         self.changes.features = self.engine.features();
         !self.changes.features.contains(Features::POISONED)
     }

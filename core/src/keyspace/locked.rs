@@ -217,14 +217,19 @@ impl Locked<'_> {
     #[inline(never)]
     fn reach_further(&mut self, shard: usize) {
         if !self.visits(shard) {
-            assert!(self.gate, "a command used a key that its row does not declare");
-            self.keyspace.shards[shard].lock.lock();
-            self.hold(shard, None);
+            self.wait_for(shard);
         }
     }
 
+    #[inline(always)]
+    fn wait_for(&mut self, shard: usize) {
+        assert!(self.gate, "a command used a key that its row does not declare");
+        self.keyspace.shards[shard].lock.lock();
+        self.hold(shard, None);
+    }
+
     pub fn reach_all(&mut self) {
-        (0..SHARDS).for_each(|shard| self.reach(shard));
+        members(!self.held & u64::MAX >> (64 - SHARDS)).for_each(|shard| self.wait_for(shard));
     }
 
     /// Turns lock-free readers away from a held shard until the commit. It comes before any change there.

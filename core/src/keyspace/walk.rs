@@ -109,6 +109,7 @@ impl Locked<'_> {
     }
 
     /// Visits every key of one shard, expired or not.
+    #[inline]
     pub fn visit_shard(&mut self, database: Database, shard: usize, mut visit: impl FnMut(View<'_>)) {
         self.reach(shard);
         let Some(table) = self.table(database, shard) else { return };
@@ -157,9 +158,11 @@ impl Locked<'_> {
         // An odd stride reaches every shard, and a random one favours none for lying behind empty ones.
         let (first, stride) = (fastrand::usize(..SHARDS), fastrand::usize(..SHARDS) | 1);
         let mut shards = (0..SHARDS).map(|step| (first + step * stride) % SHARDS);
-        let shard = shards.find(|&shard| self.shard_totals(database, shard).keys > 0)?;
-        let near: smallvec::SmallVec<[_; 16]> = self.sample(database, shard, false).take(16).collect();
-        fastrand::choice(near).map(|view| view.name().into())
+        let (shard, keys) = shards.find_map(|shard| {
+            Some((shard, self.shard_totals(database, shard).keys)).filter(|&(_, keys)| keys > 0)
+        })?;
+        let near = self.sample(database, shard, false).take(fastrand::usize(1..=keys.min(12)));
+        near.last().map(|view| view.name().into())
     }
 
     /// The database of a held shard in which something may expire first, and when.

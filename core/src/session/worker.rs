@@ -207,7 +207,7 @@ impl Worker {
             Some(key) => {
                 !command.is(GATE) && cx.try_shard(key.shard()) && !engine.observers.any_span_shards()
             }
-            None => false,
+            None => command.key_spec.spans[0].is_none() && !command.is(GATE | RUNS_QUEUE) && cx.begin(),
         };
         if !has_locks && !acquire(&mut cx, command, arguments, self.patience) {
             return Outcome::Stalled;

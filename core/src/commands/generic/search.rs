@@ -12,6 +12,7 @@ pub fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
         name.iter().zip(literal).all(|(byte, wanted)| byte == wanted)
             && (pattern == b"*" || glob_matches(pattern, name))
     };
+    cx.locked.reach_all();
     for shard in 0..SHARDS {
         cx.locked.visit_shard(cx.client.database, shard, |view| {
             if matches(view.name()) && view.deadline().is_none_or(|deadline| deadline >= now) {

@@ -110,7 +110,10 @@ impl List {
     pub fn push(&mut self, end: End, element: &[u8]) {
         self.make_room(element);
         match &mut self.0 {
-            Form::Packed(buffer) => splice_packed_end(buffer, end, 0, Some(element)),
+            Form::Packed(buffer) => {
+                buffer.reserve_ahead(1 + encoded_size(element));
+                splice_packed_end(buffer, end, 0, Some(element));
+            }
             Form::Chunked(chunks) => chunks.push(end, element),
         }
     }

@@ -92,6 +92,15 @@ impl Buffer {
         &mut self.bytes_mut()[start..start + size]
     }
 
+    /// Makes room for `size` more bytes and, if that takes a new allocation, for half as many again as it has.
+    #[inline]
+    pub fn reserve_ahead(&mut self, size: usize) {
+        let length = self.length as usize;
+        if length + size > self.heap_bytes() {
+            self.reallocate(class_for(length + length / 2 + size));
+        }
+    }
+
     /// Truncates, or extends with zeros.
     #[inline]
     fn resize(&mut self, length: usize) {
