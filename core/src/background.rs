@@ -7,6 +7,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use late_thread::LateThread;
+pub use late_thread::start_threads_late;
 
 use crate::client::Client;
 use crate::compaction::Compactor;

@@ -60,6 +60,8 @@ pub mod text;
 #[doc(hidden)]
 pub mod types;
 
+#[doc(hidden)]
+pub use background::start_threads_late;
 pub use error::{Error, Result};
 pub use persist::{Report, StorageError, check, salvage};
 pub use reply::Value;

@@ -36,6 +36,7 @@ fn serve(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 #[pymodule(gil_used = false)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    kermes::start_threads_late();
     let py = module.py();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("HOOKS", PyFrozenSet::new(py, shortcut::HOOKS)?)?;

@@ -3,6 +3,7 @@
 //! Starting and ending a thread is most of the cost of a store that one test uses and drops. So one thread for the
 //! whole process starts the others, and itself ends when none is waiting.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -18,6 +19,14 @@ type Waiting = Vec<Weak<Mutex<State>>>;
 /// waits for it.
 static WAITING: std::sync::Mutex<Option<(Process, Waiting)>> = std::sync::Mutex::new(None);
 
+static MAY_WAIT: AtomicBool = AtomicBool::new(false);
+
+/// Until this is called, each thread starts at once. The starter outlives the last store by a moment, which a C
+/// program's leak checker would report, so only Python asks for it.
+pub fn start_threads_late() {
+    MAY_WAIT.store(true, Relaxed);
+}
+
 pub struct LateThread(Arc<Mutex<State>>);
 
 #[derive(Default)]
@@ -29,7 +38,7 @@ struct State {
 impl LateThread {
     pub fn new(work: Box<dyn FnOnce() + Send>) -> Self {
         let state = Arc::new(Mutex::new(State { work: Some(work), thread: None }));
-        assert!(enlist(&state) || start(&state), "a thread can be started");
+        assert!((MAY_WAIT.load(Relaxed) && enlist(&state)) || start(&state), "a thread can be started");
         Self(state)
     }
 
@@ -90,6 +99,7 @@ mod tests {
 
     #[test]
     fn every_thread_that_is_kept_starts_and_joining_frees_any_work() {
+        super::start_threads_late();
         let (sender, receiver) = mpsc::channel();
         let late = |number: usize| {
             let sender = sender.clone();
