@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::{env, fs, io, process};
 
@@ -12,9 +13,16 @@ use sd_notify::NotifyState;
 const RESERVED_FILES: u64 = 64;
 
 /// Moves to `dir`, where Redis resolves `logfile`, `pidfile` and other relative paths.
+///
+/// A relative one is made if need be. An absolute one that is missing may be on a disk that is not mounted.
 pub fn enter_directory(settings: &Settings) -> Result<(), String> {
     let directory = settings.dir();
-    let entered = env::set_current_dir(&directory).and_then(|()| env::current_dir());
+    let made = if directory.is_relative() {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory)
+    } else {
+        Ok(())
+    };
+    let entered = made.and_then(|()| env::set_current_dir(&directory)).and_then(|()| env::current_dir());
     let absolute = entered.map_err(|error| format!("Can't chdir to '{}': {error}", directory.display()))?;
     settings.set("dir", absolute.as_os_str().as_bytes()).map_err(|error| error.to_string())
 }

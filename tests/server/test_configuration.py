@@ -41,6 +41,15 @@ def test_a_refused_directive_is_named_with_its_file_and_line(tmp_path: Path) -> 
     assert f"{file}:3: loadmodule: Kermes does not load modules" in refusal(str(file))
 
 
+def test_a_missing_directory_is_made_only_if_it_is_relative(tmp_path: Path) -> None:
+    port = free_port()
+    flags = f"--bind 127.0.0.1 --port {port} --daemonize yes --pidfile pid --dir data".split()
+    subprocess.run([kermes_binary(), *flags], cwd=tmp_path, check=True, timeout=30)
+    os.kill(int((tmp_path / "data/pid").read_text()), signal.SIGKILL)
+    assert stat.S_IMODE((tmp_path / "data").stat().st_mode) == 0o700
+    assert "No such file" in refusal("--dir", str(tmp_path / "unmounted"))
+
+
 def test_a_port_in_use_is_reported(kermes_server: Server) -> None:
     port = str(kermes_server.port)
     assert f"127.0.0.1:{port}" in refusal("--bind", "127.0.0.1", "--port", port, *MEMORY_ONLY)
