@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import select
 import socket
+import sys
 import threading
 import time
 from typing import Any
@@ -32,10 +33,18 @@ class Socket:
     def recv(self, limit: int, flags: int = 0) -> bytes:
         if flags:
             self.fileno()
-        if self._bridge is not None:
+        if self._bridge is not None and not sys.is_finalizing():
             self._bridge.settimeout(self._timeout)
             return self._bridge.recv(limit, flags)
-        return self._receive(limit, self._timeout)
+        return self._left_in_bridge(limit) or self._receive(limit, self._timeout)
+
+    def _left_in_bridge(self, limit: int) -> bytes:
+        """The thread that feeds it has stopped by the time that the last `__del__` methods run."""
+        if self._bridge is not None:
+            with contextlib.suppress(OSError):
+                self._bridge.setblocking(False)
+                return self._bridge.recv(limit)
+        return b""
 
     def recv_into(self, buffer: bytearray) -> int:
         data = self.recv(len(buffer))

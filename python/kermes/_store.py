@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 import threading
@@ -156,19 +155,14 @@ def _unpickle(address: str, name: str) -> Store:
 
 
 def _close_with_worker() -> None:
-    """A forked `multiprocessing` worker skips `atexit`, and to the other processes would look killed."""
+    """A forked `multiprocessing` worker skips the interpreter's exit, and to the other processes would look killed."""
 
     def close() -> None:
         # The worker would wait for its threads only after this.
         threading._shutdown()  # type: ignore[attr-defined]
-        _close_directories()
+        for engine in list(_by_directory.values()):
+            engine.close()
 
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing is not None and multiprocessing.parent_process() is not None:
         multiprocessing.util.Finalize(None, close, exitpriority=-sys.maxsize)
-
-
-@atexit.register
-def _close_directories() -> None:
-    for engine in list(_by_directory.values()):
-        engine.close()

@@ -17,10 +17,13 @@ use crate::line::Line;
 
 type Pairs = Vec<(String, Vec<u8>)>;
 
+/// The stores that have a directory. Nothing detaches while it holds this lock, so no fork finds it held.
+static DIRECTORIES: Mutex<Vec<(Origin, Weak<Mutex<State>>)>> = Mutex::new(Vec::new());
+
 #[pyclass(frozen, weakref, module = "kermes._native")]
 pub struct Engine {
     /// Nothing detaches or runs Python code while it holds this lock.
-    state: Unforked<Mutex<State>>,
+    state: Unforked<Arc<Mutex<State>>>,
     connected: AtomicBool,
 }
 
@@ -39,11 +42,12 @@ impl Engine {
         let settings = parse(&settings)?;
         kermes::access::check_settings(&settings).map_err(PyValueError::new_err)?;
         kermes::replication::check_embedded(&settings).map_err(PyValueError::new_err)?;
-        let store = match path {
-            None => Store::with_settings(settings),
-            Some(path) => py.detach(|| Store::open_with(path, settings)).map_err(storage_error)?,
-        };
-        Ok(Self::of(store))
+        let Some(path) = path else { return Ok(Self::of(Store::with_settings(settings))) };
+        let engine = Self::of(py.detach(|| Store::open_with(path, settings)).map_err(storage_error)?);
+        let mut directories = lock(&DIRECTORIES);
+        directories.retain(|(origin, state)| origin.is_here() && state.strong_count() > 0);
+        directories.push((engine.origin(), Arc::downgrade(&engine.state)));
+        Ok(engine)
     }
 
     /// A store in another process's memory.
@@ -109,10 +113,7 @@ impl Engine {
 
     /// In a forked child it does nothing: the store is the parent's to close.
     fn close(&self, py: Python<'_>) -> PyResult<()> {
-        let Ok(mut state) = self.state() else { return Ok(()) };
-        state.cut_lines();
-        let store = state.store.take();
-        drop(state);
+        let store = self.state().ok().and_then(|mut state| state.end());
         py.detach(|| store.map_or(Ok(()), |store| store.close())).map_err(storage_error)
     }
 }
@@ -120,7 +121,7 @@ impl Engine {
 impl Engine {
     pub fn of(store: Store) -> Self {
         let state = State { store: Some(store), bells: Vec::new() };
-        Self { state: Unforked::new(Mutex::new(state)), connected: AtomicBool::new(true) }
+        Self { state: Unforked::new(Arc::new(Mutex::new(state))), connected: AtomicBool::new(true) }
     }
 
     pub fn origin(&self) -> Origin {
@@ -144,7 +145,7 @@ impl Engine {
 
     fn state(&self) -> PyResult<MutexGuard<'_, State>> {
         self.origin().check()?;
-        Ok(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+        Ok(lock(&self.state))
     }
 
     pub fn store(&self) -> PyResult<Store> {
@@ -153,9 +154,31 @@ impl Engine {
 }
 
 impl State {
+    /// Disconnects the clients, and gives the store to whoever closes it.
+    fn end(&mut self) -> Option<Store> {
+        self.cut_lines();
+        self.store.take()
+    }
+
     fn cut_lines(&mut self) {
         self.bells.drain(..).filter_map(|bell| bell.upgrade()).for_each(|bell| bell.cut());
     }
+}
+
+/// It runs after the interpreter has ended, so `atexit` handlers and `__del__` methods still find their stores open.
+pub extern "C" fn close_directories() {
+    let directories = std::mem::take(&mut *lock(&DIRECTORIES));
+    let states =
+        directories.iter().filter(|(origin, _)| origin.is_here()).filter_map(|(_, state)| state.upgrade());
+    for store in states.filter_map(|state| lock(&state).end()) {
+        if let Err(error) = store.close() {
+            eprintln!("Kermes: the store did not close cleanly: {error}");
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn refused(reason: &'static str) -> PyErr {

@@ -187,6 +187,15 @@ pub fn defer_counting(shared: &Object<'_>) {
     _ = shared;
 }
 
+/// Has `handler` called once the interpreter has run its last Python code.
+pub fn after_exit(_attached: Python<'_>, handler: extern "C" fn()) -> PyResult<()> {
+    // SAFETY: the thread is attached, and Python never unloads a module.
+    let is_registered = unsafe { ffi::Py_AtExit(Some(handler)) } == 0;
+    let refusal =
+        || pyo3::exceptions::PyImportError::new_err("the interpreter has no room for an exit handler");
+    is_registered.then_some(()).ok_or_else(refusal)
+}
+
 /// Whether Ctrl-C has been pressed, if this is the main thread. Its handler will then not run for it.
 pub fn take_interrupt(_attached: Python<'_>) -> bool {
     // SAFETY: the thread is attached.

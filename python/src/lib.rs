@@ -53,5 +53,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(serve, module)?)?;
     awaitable::prepare(py);
     doors::signal_module(py)?;
+    interpreter::after_exit(py, engine::close_directories)?;
     fork::watch(module)
 }

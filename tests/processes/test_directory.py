@@ -1,6 +1,7 @@
 """Processes that name one directory."""
 
 import asyncio
+import contextlib
 import signal
 import sysconfig
 import threading
@@ -182,3 +183,27 @@ def test_repeated_reads_do_not_reach_the_owner(tmp_path):
         client.set("key", "value")
         assert {client.get("key") for _ in range(2000)} == {b"value"}
         assert client.info("stats")["keyspace_hits"] < 100
+
+
+@pytest.mark.parametrize("has_owner", [False, True], ids=["owner", "attached"])
+def test_the_store_stays_open_for_the_last_code_that_the_interpreter_runs(tmp_path, has_owner):
+    program = """
+        import atexit
+        atexit.register(lambda: r.rpush("seen", "atexit"))
+        import kermes
+        class Last:
+            def __init__(self, client):
+                self.client, self.listener = client, client.pubsub()
+                self.listener.subscribe("news")
+                self.listener.connection._sock.fileno()
+                self.listener.get_message(timeout=100)
+            def __del__(self):
+                self.listener.unsubscribe()
+                self.client.rpush("seen", self.listener.get_message(timeout=100)["type"])
+        r = kermes.Redis(path=".")
+        last = Last(r)
+    """
+    with owner_of(tmp_path) if has_owner else contextlib.nullcontext():
+        run(tmp_path, program)
+        with kermes.Store(tmp_path) as store:
+            assert kermes.Redis(store=store).lrange("seen", 0, -1) == [b"atexit", b"unsubscribe"]
