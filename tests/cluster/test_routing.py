@@ -1,12 +1,13 @@
 """What a client sees of a cluster, beyond single replies."""
 
+import json
 import random
 from collections import defaultdict
 
 import pytest
 from redis.crc import key_slot
 
-from tests.cluster.support import Cluster
+from tests.cluster.support import Cluster, Etcd
 from tests.server.support import ask, eventually, wait_for_blocked
 from tests.support.resp import plain
 
@@ -102,6 +103,29 @@ def test_messages_reach_every_node_in_order_and_shard_messages_their_shard(clust
         for node, listener in zip(nodes, listeners, strict=True):
             expected = [*map(str, range(300)), *["shard"] * (node is not other), "last"]
             assert [plain(listener.read())[2] for _ in expected] == expected
+
+
+def test_the_secret_in_etcd_opens_no_data_behind_a_password(cluster: Cluster, etcd: Etcd) -> None:
+    (node,) = cluster.form(1)
+    node.ask("SET", "key", "value")
+    node.ask("CONFIG", "SET", "requirepass", "secret")
+    identity = json.loads(etcd.control("get", "--print-value-only", f"/kermes/{cluster.name}/identity"))
+    with node.connect() as connection:
+        assert ask(connection, "AUTH", "internal connection", identity["secret"]) == "OK"
+        assert ask(connection, "PUBLISH", "news", "relayed") == 0
+        for command in (
+            "GET key",
+            "SET key other",
+            "KEYS *",
+            "CONFIG GET requirepass",
+            "EVAL return 0",
+            "SUBSCRIBE news",
+            "MULTI",
+            "PSYNC ? -1",
+            "CLUSTER GETKEYSINSLOT 12539 1",
+            "CLUSTER RESET",
+        ):
+            assert ask(connection, *command.split()).startswith("NOPERM"), command
 
 
 def test_a_replica_serves_reads_only_after_readonly(cluster: Cluster) -> None:

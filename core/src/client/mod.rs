@@ -84,7 +84,7 @@ bitflags::bitflags! {
         /// Those under which every command goes through admission.
         const GUARDED = Self::MULTI.bits() | Self::LISTENING.bits() | Self::NO_TOUCH.bits()
             | Self::UNAUTHENTICATED.bits() | Self::TRACKING.bits() | Self::UNVOUCHED.bits() | Self::ROUTED.bits()
-            | Self::REPLICA.bits();
+            | Self::REPLICA.bits() | Self::PEER.bits();
     }
 }
 

@@ -33,6 +33,21 @@ use crate::sync::{ShardedLock, ShardedLockReadGuard};
 /// The name under which one node logs in to another. No user can have it.
 pub const PEER_USER: &str = "internal connection";
 
+/// Whoever reads etcd can log in as a node, so a node gets no key, setting or message that it did not send.
+pub(crate) fn admit_peer(command: &Command) -> crate::Result<()> {
+    const ALLOWED: [&str; 7] = [
+        "cluster|myid",
+        "cluster|meet",
+        "cluster|setslot",
+        "cluster|failover",
+        "client|reply",
+        "publish",
+        "spublish",
+    ];
+    let refusal = crate::Error::new("NOPERM One node may not ask that of another");
+    ALLOWED.contains(&command.name).then_some(()).ok_or(refusal)
+}
+
 pub struct Cluster {
     pub steward: OnceLock<Box<dyn Steward>>,
     /// What they say of this node changes only with every shard locked.

@@ -16,7 +16,7 @@ use crate::engine::Features;
 use crate::operations::{HotKeys, Pause};
 use crate::reply::Reply;
 use crate::statistics::{Counter, Counters};
-use crate::{Error, Result, share};
+use crate::{Error, Result, cluster, share};
 
 pub enum Verdict {
     Run,
@@ -62,6 +62,9 @@ pub fn admit(
     }
     access::check(&worker.engine, &client.handle, command, arguments)
         .map_err(|denial| denial.report(&worker.engine, &client.handle, Scene::of(client), command))?;
+    if client.modes.contains(Modes::PEER) {
+        cluster::admit_peer(command)?;
+    }
     if client.modes.contains(Modes::ROUTED) && !is_routed_here(worker, client, command, arguments)? {
         return Ok(Verdict::Answered(Outcome::Stalled));
     }
