@@ -22,13 +22,13 @@ from benches.instructions import PROGRAM, profiles, total
 
 CORE = "/core/src/"
 WORKS = {"RESP|GET key:#": "GET", "RESP|SET key:# 0123456789abcdef": "SET"}
-GUARD = r"is_guarded|Modes::DELIVERY|Modes::LISTENING|needs_locks &&|if needs_locks"
+GUARD = r"is_guarded|intersects\(un|Modes::DELIVERY|Modes::LISTENING|needs_locks &&|if needs_locks"
 FEATURES = {
     "statistics, ACL checks and tracking": re.compile(
         rf"{GUARD}|Counter::|count_reads|from\(is_hit|\.lap\(|Stopwatch::|is\(shareable|self\.publish\(|Tracking::"
     ),
     "transactions, scripts, messages and eviction": re.compile(
-        rf"{GUARD}|LIMITED|NOTIFY|has_news|any_span_shards|is\(GATE|may_observe|\.touch\(|\.touches\(|\.notify\("
+        rf"{GUARD}|LIMITED|NOTIFY|has_news|is\(GATE|may_observe|\.touch\(|\.touches\(|\.notify\("
     ),
 }
 

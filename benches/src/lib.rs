@@ -1,9 +1,12 @@
 //! What the load generators share: a connection to 127.0.0.1 that counts replies, and fails at an error.
 
+mod bundle;
+
 use std::error::Error;
 use std::io::{ErrorKind, Read, Write};
 use std::sync::Arc;
 
+pub use bundle::Bundle;
 use mio::net::TcpStream;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -91,11 +94,15 @@ impl Connection<'_> {
         })?;
         // TLS reads in pieces of its own.
         self.is_readable = length.is_some_and(|length| length == room.len() || self.tls.is_some());
-        let Some(length) = length else { return Ok(()) };
-        if length == 0 {
+        length.map_or(Ok(()), |length| self.count_replies(&buffer[..kept + length]))
+    }
+
+    /// `bytes` begin with the line that was cut.
+    fn count_replies(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.len() == self.partial.len() {
             return Err("the server closed a connection".into());
         }
-        let (bytes, mut at) = (&buffer[..kept + length], self.skip);
+        let mut at = self.skip;
         while let Some(end) = bytes.get(at..).and_then(|rest| rest.iter().position(|&byte| byte == b'\n')) {
             let line = &bytes[at..at + end - 1];
             let number = || line[1..].iter().fold(0, |number, digit| number * 10 + usize::from(digit - b'0'));

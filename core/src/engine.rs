@@ -35,6 +35,8 @@ bitflags::bitflags! {
         const LIMITED = 1 << 5;
         /// The store was over it at the last look, and no key could be evicted.
         const OUT_OF_MEMORY = 1 << 6;
+        /// A blocked client waits for keys in several shards. The holder of any of those is sure to see this.
+        const SPANNING = 1 << 7;
         /// The log takes no records: the disk has failed, or the store is closed.
         const UNWRITABLE = 1 << 16;
         /// There is a log, and `appendfsync always` lets no reply show what is not on the disk.

@@ -137,6 +137,17 @@ fn dbsize_sees_all_of_a_rename_or_none() {
 }
 
 #[test]
+fn keys_sees_all_of_a_rename_or_none() {
+    model(|world, session| {
+        session.set(&world.a, "0").unwrap();
+        let writer = world.spawn(|session, a, b| session.call(&["RENAME", a, b]).unwrap());
+        let names = session.call(&["KEYS", "*"]).unwrap();
+        assert!([&world.a, &world.b].iter().any(|name| names == Value::from([name.as_str()])), "{names:?}");
+        writer.join().unwrap();
+    });
+}
+
+#[test]
 fn a_second_get_sees_the_mset_that_the_first_saw() {
     model(|world, session| {
         session.mset(&[(&world.a, "0"), (&world.b, "0")]).unwrap();

@@ -3,6 +3,8 @@
 //! Sockets are edge-triggered, so what an event says is kept in the connection's slot until a turn has used it. A
 //! script that runs for long calls back into the loop, which then serves the other connections from a
 //! second bench. The connection that is having its turn is out of its slot meanwhile.
+//!
+//! Turns come in groups, whose input is read together before the first and whose replies are sent after the last.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::io;
@@ -11,14 +13,16 @@ use std::time::{Duration, Instant};
 
 use kermes::context::Door;
 use kermes::engine::Engine;
-use kermes::resp::Status;
+use kermes::resp::{self, Status};
 use kermes::settings::Id;
 use kermes::statistics::Counter;
 use mio::{Events, Interest, Poll, Token};
 use slab::Slab;
 
+use crate::courier::Courier;
 use crate::inbox::{Bell, Inbox, Mail};
 use crate::peer::{Arrival, Bench, News, Peer};
+use crate::ring::CAPACITY as GROUP;
 
 const INBOX: Token = Token(usize::MAX);
 
@@ -51,6 +55,9 @@ pub struct EventLoop {
     next_sweep: Instant,
     /// The bench for the turns that are given while a script is busy.
     second_bench: Option<Box<Bench>>,
+    courier: Option<Courier>,
+    /// It tells a round that another has run inside it.
+    rounds: u64,
     is_stopping: bool,
 }
 
@@ -68,6 +75,8 @@ impl EventLoop {
             timers: BTreeSet::new(),
             next_sweep: Instant::now(),
             second_bench: None,
+            courier: None,
+            rounds: 0,
             is_stopping: false,
         })
     }
@@ -80,6 +89,7 @@ impl EventLoop {
     pub fn run(mut self) {
         let mut bench = Bench::new(&self.engine);
         bench.worker.defer_syncs();
+        self.courier = Courier::new();
         while !(self.is_stopping && self.slots.is_empty()) {
             let timeout = if self.queue.is_empty() && self.inbox.may_sleep() {
                 self.time_to_sleep()
@@ -123,9 +133,58 @@ impl EventLoop {
         if !self.timers.is_empty() || self.has_idle_timeout() {
             self.pass_time(Instant::now());
         }
-        for _ in 0..self.queue.len() {
-            let Some(index) = self.queue.pop_front() else { break };
-            self.give_turn(index, bench);
+        self.rounds += 1;
+        let (round, waiting) = (self.rounds, self.queue.len());
+        for served in (0..waiting).step_by(GROUP) {
+            let group = GROUP.min(waiting - served);
+            // For one connection, plain system calls are the cheaper.
+            let is_batched = group > 1;
+            if is_batched {
+                self.fetch(group, bench);
+            }
+            for _ in 0..group {
+                let Some(index) = self.queue.pop_front() else { break };
+                self.give_turn(index, is_batched, bench);
+                // The queue is now another, and a second turn in one group could overtake the first's replies.
+                if self.rounds != round {
+                    return self.deliver();
+                }
+            }
+            self.deliver();
+        }
+    }
+
+    /// Reads for the first `group` connections of the queue, and starts fetching the keys that they ask for first.
+    fn fetch(&mut self, group: usize, bench: &Bench) {
+        let Some(courier) = self.courier.as_mut().filter(|_| !self.is_stopping) else { return };
+        for &index in self.queue.iter().take(group) {
+            if let Some(Slot { peer: Some(peer), news: news @ News { is_readable: true, .. }, .. }) =
+                self.slots.get_mut(index)
+                && let Some(socket) = peer.socket_to_fetch()
+            {
+                news.is_readable = false;
+                courier.order(index, socket);
+            }
+        }
+        courier.fetch(|index, parcel| {
+            self.slots[index].peer.as_mut().expect("it has just ordered").parcel = Some(parcel)
+        });
+        let peers = self.queue.iter().take(group).filter_map(|&index| self.slots.get(index)?.peer.as_ref());
+        resp::look_ahead(
+            &bench.worker,
+            peers.filter_map(|peer| Some((&peer.client, &peer.parcel.as_ref()?.bytes[..]))),
+        );
+    }
+
+    fn deliver(&mut self) {
+        let mut behind = Vec::new();
+        if let Some(courier) = &mut self.courier {
+            courier.deliver(|index, rest| behind.push((index, rest.to_vec())));
+        }
+        for (index, rest) in behind {
+            self.slots[index].peer.as_mut().expect("a connection outlasts what it has staged").returned =
+                rest;
+            self.enqueue(index);
         }
     }
 
@@ -195,7 +254,7 @@ impl EventLoop {
         }
     }
 
-    fn give_turn(&mut self, index: usize, bench: &mut Bench) {
+    fn give_turn(&mut self, index: usize, is_batched: bool, bench: &mut Bench) {
         let Some(slot) = self.slots.get_mut(index) else { return };
         slot.is_queued = false;
         let Some(mut peer) = slot.peer.take() else { return };
@@ -207,7 +266,12 @@ impl EventLoop {
             news.is_readable = false;
         }
         let (was_held, needed_room) = (peer.is_held, peer.needs_room);
-        let is_readable = peer.take_turn(news, bench, self);
+        let parcel = peer.parcel.take();
+        let is_readable = peer.take_turn(news, parcel.as_ref(), bench, self);
+        if let Some((courier, parcel)) = self.courier.as_mut().zip(parcel) {
+            courier.recycle(parcel);
+        }
+        peer.write(bench, self.courier.as_mut().filter(|_| is_batched).zip(Some(index)));
         self.slots[index].news.is_readable |= is_readable;
         if peer.is_held && !was_held {
             self.held.push(index);
@@ -229,7 +293,7 @@ impl EventLoop {
                 peer.connection.abort();
             }
             let needed_room = peer.needs_room;
-            peer.write(bench);
+            peer.write(bench, None);
             self.put_back(index, peer, needed_room, bench);
         }
     }
@@ -266,6 +330,7 @@ impl Door for EventLoop {
         // The running script holds the gate, so no other can start in here, and this goes only one level deep.
         let mut bench = self.second_bench.take().unwrap_or_else(|| Box::new(Bench::new(&self.engine)));
         bench.worker.patience = Duration::ZERO;
+        self.deliver();
         self.round(Some(Duration::ZERO), &mut bench);
         self.second_bench = Some(bench);
         false

@@ -7,6 +7,7 @@ mod acceptor;
 mod arguments;
 mod cluster;
 mod control;
+mod courier;
 mod event_loop;
 mod inbox;
 mod lifecycle;
@@ -15,6 +16,9 @@ mod logging;
 mod metrics;
 mod peer;
 mod process;
+/// The benchmarks' load generator uses it too.
+#[doc(hidden)]
+pub mod ring;
 mod stream;
 mod tls;
 

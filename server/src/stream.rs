@@ -26,6 +26,19 @@ pub struct Received {
     pub has_ended: bool,
 }
 
+impl Received {
+    /// The result of a read into `room` bytes. An error ends the stream.
+    #[inline]
+    pub fn of(result: io::Result<usize>, room: usize) -> Self {
+        match result.map_err(|error| error.kind()) {
+            Ok(length) => Self { length, may_have_more: length == room, has_ended: length == 0 },
+            Err(ErrorKind::WouldBlock) => Self::default(),
+            Err(ErrorKind::Interrupted) => Self { may_have_more: true, ..Self::default() },
+            Err(_) => Self { has_ended: true, ..Self::default() },
+        }
+    }
+}
+
 impl Stream {
     pub fn source(&mut self) -> &mut dyn Source {
         match self {
@@ -41,15 +54,21 @@ impl Stream {
         }
     }
 
-    /// Makes one system call. An error ends the stream.
+    /// The descriptor, if its bytes are the client's own and not TLS's.
+    #[inline]
+    pub fn plain_descriptor(&self) -> Option<RawFd> {
+        (!matches!(self, Self::Tls(..))).then(|| self.descriptor())
+    }
+
+    /// Makes one system call.
     #[inline]
     pub fn read(&mut self, buffer: &mut [u8]) -> Received {
         match self {
-            Self::Tcp(socket) => received(socket.read(buffer), buffer.len()),
-            Self::Unix(socket) => received(socket.read(buffer), buffer.len()),
+            Self::Tcp(socket) => Received::of(socket.read(buffer), buffer.len()),
+            Self::Unix(socket) => Received::of(socket.read(buffer), buffer.len()),
             Self::Tls(socket, tls) => {
                 let (plain, cipher) = buffer.split_at_mut(buffer.len().midpoint(TLS_RECORD));
-                let mut received = received(socket.read(cipher), cipher.len());
+                let mut received = Received::of(socket.read(cipher), cipher.len());
                 let mut length = 0;
                 match decrypt(tls, &cipher[..received.length], plain, &mut length) {
                     Ok(has_ended) => received.has_ended |= has_ended,
@@ -71,7 +90,7 @@ impl Stream {
             Self::Unix(socket) => rustix::io::read(socket, spare_capacity(input)),
             Self::Tls(..) => return None,
         };
-        Some(Received { length: 0, ..received(result.map_err(io::Error::from), room) })
+        Some(Received { length: 0, ..Received::of(result.map_err(io::Error::from), room) })
     }
 
     /// Takes as many of `bytes` as fit, or fails with `WouldBlock`.
@@ -108,16 +127,6 @@ impl Drop for Stream {
             tls.send_close_notify();
             _ = send_records(tls, socket);
         }
-    }
-}
-
-#[inline]
-fn received(result: io::Result<usize>, room: usize) -> Received {
-    match result.map_err(|error| error.kind()) {
-        Ok(length) => Received { length, may_have_more: length == room, has_ended: length == 0 },
-        Err(ErrorKind::WouldBlock) => Received::default(),
-        Err(ErrorKind::Interrupted) => Received { may_have_more: true, ..Received::default() },
-        Err(_) => Received { has_ended: true, ..Received::default() },
     }
 }
 

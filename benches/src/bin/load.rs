@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use kermes_benches::{Connection, Result, arguments};
+use kermes_benches::{Bundle, Connection, Result, arguments};
 use mio::{Events, Interest, Poll, Token};
 
 fn main() -> Result<()> {
@@ -35,18 +35,19 @@ fn main() -> Result<()> {
     let mut batches = batches.iter().cycle().skip(first).take(count);
     let (started, mut units) = (Instant::now(), 0);
     let (mut sent_at, mut longest) = (vec![None; all.len()], Duration::ZERO);
+    let mut bundle = Bundle::new(&all);
     // It polls and never sleeps, so that the server is not charged for waking it.
     loop {
         poll.poll(&mut events, Some(Duration::ZERO))?;
         events.iter().for_each(|event| all[event.token().0].is_readable = true);
+        bundle.as_mut().map(|bundle| bundle.receive(&mut all)).transpose()?;
         let now = Instant::now();
         let in_time = milliseconds == 0 || now - started < Duration::from_millis(milliseconds as u64);
         // Publishing waits for the subscribers, so that the rate is that of delivery.
         let may_send = in_time && all[connections..].iter().all(Connection::is_idle);
         let (before, mut sends_more) = (units, in_time && !may_send);
         for (index, connection) in all.iter_mut().enumerate() {
-            connection.send()?;
-            if connection.is_readable && !connection.is_idle() {
+            if bundle.is_none() && connection.is_readable && !connection.is_idle() {
                 connection.receive(&mut buffer)?;
             }
             if let Some(sent_at) = sent_at[index].take_if(|_| connection.is_idle()) {
@@ -59,10 +60,13 @@ fn main() -> Result<()> {
             {
                 units += batch.len() / unit;
                 (connection.unsent, connection.outstanding) = (batch, (batch.len() / unit * replies) as i64);
-                connection.send()?;
                 (sent_at[index], sends_more) = (Some(now), true);
             }
+            if bundle.is_none() {
+                connection.send()?;
+            }
         }
+        bundle.as_mut().map(|bundle| bundle.send(&mut all)).transpose()?;
         all[connections..]
             .iter_mut()
             .for_each(|subscriber| subscriber.outstanding += (units - before) as i64);

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use super::{Handle, Wait, Waiter};
-use crate::keyspace::{Database, Key, Keyspace, Kind, SHARDS};
+use crate::engine::{Engine, Features};
+use crate::keyspace::{Database, Key, Kind, SHARDS};
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use crate::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 /// The observers of one name, in all databases.
 #[derive(Default)]
@@ -32,8 +33,8 @@ const ALL_KEYS: u32 = 1 << 31;
 pub struct Observers {
     /// The number of observed names in each shard, and `ALL_KEYS`. Only the holder of its names writes it.
     counts: [AtomicU32; SHARDS],
-    /// The number of waiters that span shards.
-    spanning: AtomicUsize,
+    /// The number of waiters that span shards. Its holder keeps [`Features::SPANNING`] in step.
+    spanning: Mutex<usize>,
     shards: Box<[Mutex<Names>; SHARDS]>,
     tickets: CachePadded<AtomicU64>,
     /// Keys whose waiters wait for the gate, or for time to pass. The background thread serves them.
@@ -44,7 +45,7 @@ impl Default for Observers {
     fn default() -> Self {
         Self {
             counts: std::array::from_fn(|_| 0.into()),
-            spanning: 0.into(),
+            spanning: Mutex::default(),
             shards: Box::new(std::array::from_fn(|_| Mutex::default())),
             tickets: CachePadded::new(0.into()),
             owed: Mutex::default(),
@@ -57,12 +58,6 @@ impl Observers {
     #[inline(always)]
     pub fn may_observe(&self, key: Key<'_>) -> bool {
         self.counts[key.shard()].load(Relaxed) != 0
-    }
-
-    /// Whether any waiter needs the gate. It is true for the holder of a shard in which one does.
-    #[inline(always)]
-    pub fn any_span_shards(&self) -> bool {
-        self.spanning.load(Relaxed) != 0
     }
 
     /// Whether a write to `key` may have to serve a waiter that has keys in other shards.
@@ -120,9 +115,9 @@ impl Observers {
         self.tickets.fetch_add(1, Relaxed) + 1
     }
 
-    pub fn enqueue(&self, keyspace: &Keyspace, waiter: &Arc<Waiter>) {
+    pub fn enqueue(&self, engine: &Engine, waiter: &Arc<Waiter>) {
         for name in &waiter.wait.keys {
-            self.change(keyspace.key(name), |observed| {
+            self.change(engine.keyspace.key(name), |observed| {
                 if observed.waiters.insert(waiter.ticket, Arc::clone(waiter)).is_none() {
                     observed.spanning += usize::from(waiter.spans_shards);
                     observed.on_any_change += usize::from(waiter.wait.on_any_change);
@@ -130,13 +125,13 @@ impl Observers {
             });
         }
         if waiter.spans_shards {
-            self.spanning.fetch_add(1, Relaxed);
+            self.count_spanning(engine, 1);
         }
     }
 
-    pub fn dequeue(&self, keyspace: &Keyspace, waiter: &Waiter) {
+    pub fn dequeue(&self, engine: &Engine, waiter: &Waiter) {
         for name in &waiter.wait.keys {
-            self.change(keyspace.key(name), |observed| {
+            self.change(engine.keyspace.key(name), |observed| {
                 if observed.waiters.remove(&waiter.ticket).is_some() {
                     observed.spanning -= usize::from(waiter.spans_shards);
                     observed.on_any_change -= usize::from(waiter.wait.on_any_change);
@@ -144,7 +139,17 @@ impl Observers {
             });
         }
         if waiter.spans_shards {
-            self.spanning.fetch_sub(1, Relaxed);
+            self.count_spanning(engine, -1);
+        }
+    }
+
+    fn count_spanning(&self, engine: &Engine, change: isize) {
+        let mut count = self.spanning.lock();
+        let before = *count;
+        *count = before.wrapping_add_signed(change);
+        // Every command reads the features, so their line is left alone where possible.
+        if before == 0 || *count == 0 {
+            engine.set_feature(Features::SPANNING, *count != 0);
         }
     }
 

@@ -100,7 +100,7 @@ impl Waiter {
             state: Mutex::new(State::Waiting),
             settled: Condvar::default(),
         });
-        engine.observers.enqueue(&engine.keyspace, &waiter);
+        engine.observers.enqueue(engine, &waiter);
         *client.handle.waiter.lock() = Some(Arc::clone(&waiter));
         if waiter.wait.for_replicas.is_some() {
             engine.replication.enlist(engine, &waiter);
@@ -137,7 +137,7 @@ impl Waiter {
         }
         *state = State::Answered(self.empty_answer(engine, error));
         drop(state);
-        engine.observers.dequeue(&engine.keyspace, self);
+        engine.observers.dequeue(engine, self);
         self.client.mailbox.ring();
         true
     }
@@ -185,7 +185,7 @@ impl Claim {
 
     /// Answers as at a timeout, or with `error`.
     pub fn cancel(mut self, engine: &Engine, error: Option<&Error>) {
-        engine.observers.dequeue(&engine.keyspace, &self.waiter);
+        engine.observers.dequeue(engine, &self.waiter);
         self.answer = Some(self.waiter.empty_answer(engine, error));
     }
 }

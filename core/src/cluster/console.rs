@@ -126,7 +126,7 @@ impl Console {
             return;
         };
         let engine = self.worker.engine();
-        engine.observers.dequeue(&engine.keyspace, &waiter);
+        engine.observers.dequeue(engine, &waiter);
         let reply = claim.answer.insert(waiter.form.like());
         _ = match outcome {
             Ok(status) => reply.status(status),

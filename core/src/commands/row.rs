@@ -77,6 +77,8 @@ pub enum LockFree {
     Strings,
     /// The number of keys.
     Count,
+    /// The names that match a pattern, if there are few keys.
+    Names,
 }
 
 #[derive(Clone, Copy)]

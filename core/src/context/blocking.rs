@@ -123,7 +123,7 @@ impl Context<'_> {
         }
         if self.changes.workspace.wait.take().is_none() {
             self.changes.count(Counter::Calls(waiter.command), runs.into());
-            self.engine.observers.dequeue(&self.engine.keyspace, waiter);
+            self.engine.observers.dequeue(self.engine, waiter);
             claim.answer = Some(answer);
             self.changes.workspace.answers.push(claim);
         }

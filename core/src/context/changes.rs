@@ -111,6 +111,8 @@ pub struct Changes<'a> {
     /// As they were once the locks were taken.
     pub features: Features,
     pub(super) replaying: bool,
+    /// Whether opening a key counts as a use of it, which `CLIENT NO-TOUCH` switches off.
+    pub touches: bool,
     pub(super) logging: Logging,
     /// Whether the workspace holds anything but effects.
     pub(super) has_news: bool,

@@ -35,20 +35,11 @@ impl<'a> Context<'a> {
         self.find(database, name)
     }
 
-    /// Whether opening a key counts as a use of it, which `CLIENT NO-TOUCH` switches off.
-    #[inline]
-    fn touches(&self) -> bool {
-        !self.client.modes.contains(crate::client::Modes::NO_TOUCH)
-    }
-
     /// Opens a key of any type for writing. It is compiled into its caller, so that the key stays in registers.
     #[inline(always)]
     pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let touches = self.touches();
         let key = self.find(self.client.database, name);
-        if touches {
-            key.place.touch(true);
-        }
+        key.touch(true);
         key
     }
 
@@ -68,11 +59,8 @@ impl<'a> Context<'a> {
     /// Opens a key of any type for reading.
     #[inline(always)]
     pub fn look_up<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let touches = self.touches();
         let key = self.peek(name);
-        if touches {
-            key.place.touch(false);
-        }
+        key.touch(false);
         key
     }
 
@@ -148,8 +136,7 @@ impl<'a> Context<'a> {
         if value.is_empty() {
             key.delete();
         } else {
-            key.set(Content::Object(value.into()), None);
-            key.changed(class, event);
+            key.store(Content::Object(value.into()), None, class, event);
         }
     }
 

@@ -88,6 +88,7 @@ impl<'a> Context<'a> {
             workspace,
             features: Features::empty(),
             replaying,
+            touches: !client.modes.contains(Modes::NO_TOUCH),
             logging: Logging::default(),
             has_news: false,
         };
@@ -118,20 +119,27 @@ impl<'a> Context<'a> {
         self.begin()
     }
 
-    /// Like [`Self::acquire`], for one shard and without waiting.
+    /// Like [`Self::acquire`], for a command with one key and without waiting. It gives up under `unwanted` features.
     #[inline(always)]
     #[must_use]
-    pub fn try_shard(&mut self, shard: usize) -> bool {
-        self.locked.try_shard(shard) && self.begin()
+    pub fn try_key(&mut self, command: &Command, key: Key<'_>, unwanted: Features) -> bool {
+        if command.only_reads() { self.try_read(key, unwanted) } else { self.try_write(key, unwanted) }
     }
 
-    /// Like [`Self::try_shard`], for a command that only reads `key`.
+    /// It also gives up if a waiter with keys in other shards may have to be served, which takes the gate.
     #[inline(always)]
     #[must_use]
-    pub fn try_read(&mut self, key: Key<'_>) -> bool {
+    pub fn try_write(&mut self, key: Key<'_>, unwanted: Features) -> bool {
+        self.locked.try_shard(key.shard()) && self.begin_without(unwanted | Features::SPANNING)
+    }
+
+    /// It may visit the shard in place of locking it.
+    #[inline(always)]
+    #[must_use]
+    pub fn try_read(&mut self, key: Key<'_>, unwanted: Features) -> bool {
         self.locked.try_read(key.shard())
             && !(self.locked.visits(key.shard()) && self.is_due(key))
-            && self.begin()
+            && self.begin_without(unwanted)
     }
 
     /// Expiring a key is a change, which a visitor cannot make.
@@ -144,8 +152,13 @@ impl<'a> Context<'a> {
     #[inline(always)]
     #[must_use]
     pub fn begin(&mut self) -> bool {
+        self.begin_without(Features::empty())
+    }
+
+    #[inline(always)]
+    fn begin_without(&mut self, unwanted: Features) -> bool {
         self.changes.features = self.engine.features();
-        !self.changes.features.contains(Features::POISONED)
+        !self.changes.features.intersects(unwanted | Features::POISONED)
     }
 
     /// Ends a transaction that has committed, and so has nothing for dropping to do.
@@ -195,6 +208,7 @@ impl<'a> Context<'a> {
         // What `EXEC` does not call directly, a script does.
         self.scripted = self.nested || !self.client.modes.contains(Modes::MULTI);
         self.nested = true;
+        self.changes.touches = !self.client.modes.contains(Modes::NO_TOUCH);
         if self.changes.features.contains(Features::MONITORED) {
             Monitors::show(self.client, self.scripted, command, arguments);
         }
@@ -259,7 +273,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Runs a client's command and commits. Returns whether the client is now blocked.
+    /// Runs a client's command and commits. Returns whether the client is now blocked. The caller counts the call.
     #[inline(always)]
     pub fn execute(&mut self, command: &'static Command, arguments: &[&[u8]], reply: &mut Reply) -> bool {
         let start = reply.len();
@@ -268,10 +282,6 @@ impl<'a> Context<'a> {
             _ = reply.error(&error);
         }
         let blocked = self.changes.has_news && self.block_if_asked(command, arguments, reply);
-        // A blocked command counts when it is answered.
-        if !blocked {
-            self.changes.count(Counter::Calls(command), 1);
-        }
         // Any other command can only have logged the expiry of a key, which would expire again.
         if !self.commit() && !blocked && (command.is(WRITE) || self.has_nested_write) {
             reply.truncate(start);

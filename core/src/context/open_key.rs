@@ -60,6 +60,11 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     }
 
     #[inline(always)]
+    pub(super) fn touch(&self, writing: bool) {
+        self.place.touch(writing, || self.changes.touches);
+    }
+
+    #[inline(always)]
     pub fn name(&self) -> &'k [u8] {
         self.place.key().name
     }
@@ -105,6 +110,28 @@ impl<'k, 'a> OpenKey<'k, 'a> {
             Some(None) => self.notify(Class::NEW, "new"),
             Some(Some(kind)) => self.notify_overwritten(kind),
         }
+    }
+
+    /// [`Self::set`] and then [`Self::changed`], with one look at whether anyone is notified.
+    #[inline(always)]
+    pub fn store(&mut self, content: Content<'_>, deadline: Option<Timestamp>, class: Class, event: &str) {
+        if self.changes.features.contains(Features::NOTIFY) {
+            return self.store_and_announce(content, deadline, class, event);
+        }
+        self.place.set(content, deadline);
+        self.changed_silently();
+    }
+
+    #[cold]
+    fn store_and_announce(
+        &mut self,
+        content: Content<'_>,
+        deadline: Option<Timestamp>,
+        class: Class,
+        event: &str,
+    ) {
+        self.set(content, deadline);
+        self.changed(class, event);
     }
 
     /// Announces that a value of type `old` was replaced.

@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::slice;
 
-use super::object::Object;
+use super::object::{Buffer, Object};
 use super::text::{SHORT_LIMIT, Scratch};
 use crate::clock::Timestamp;
 use crate::sync::atomic::{
@@ -70,11 +70,26 @@ pub struct Unlinked(NonNull<Header>);
 unsafe impl Send for Unlinked {}
 
 /// A long string that stays as it is, whatever becomes of its key.
-pub struct SharedString(Unlinked);
+pub struct SharedString(Share);
+
+enum Share {
+    Blob(Unlinked),
+    /// An edit copies the buffer for as long as this lasts.
+    Buffer(Buffer),
+}
 
 impl SharedString {
     pub fn as_bytes(&self) -> &[u8] {
-        Entry(self.0.0, PhantomData).blob().unwrap_or_default()
+        match &self.0 {
+            Share::Blob(memory) => Entry(memory.0, PhantomData).blob().unwrap_or_default(),
+            Share::Buffer(buffer) => buffer.as_bytes(),
+        }
+    }
+}
+
+impl From<Buffer> for SharedString {
+    fn from(buffer: Buffer) -> Self {
+        Self(Share::Buffer(buffer))
     }
 }
 
@@ -258,7 +273,7 @@ impl<'a> Entry<'a> {
     pub fn share(self) -> Option<SharedString> {
         // As in `Arc::clone`: the entry has an owner meanwhile, so nothing needs ordering.
         self.owners()?.fetch_add(1, Relaxed);
-        Some(SharedString(Unlinked(self.0)))
+        Some(SharedString(Share::Blob(Unlinked(self.0))))
     }
 
     /// Where the object is, if the value is one. Only the holder of the lock may follow the pointer.

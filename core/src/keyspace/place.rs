@@ -224,9 +224,9 @@ impl<'p> Place<'p, '_> {
 
     /// Records a use of the key.
     #[inline(always)]
-    pub fn touch(&self, writing: bool) {
+    pub fn touch(&self, writing: bool, counts: impl FnOnce() -> bool) {
         if let Some(slot) = self.slot {
-            self.locked.keyspace.usage.touch(slot.entry().stamp(), writing);
+            self.locked.keyspace.usage.touch(slot.entry().stamp(), writing, counts);
         }
     }
 

@@ -84,7 +84,7 @@ impl Reader<'_> {
             return Seen::Missing;
         };
         let Some(bytes) = slot.entry().bytes(scratch) else { return Seen::Unknown };
-        self.keyspace.usage.touch(slot.entry().stamp(), false);
+        self.keyspace.usage.touch(slot.entry().stamp(), false, || true);
         Seen::String(bytes, slot.entry().deadline())
     }
 
@@ -134,6 +134,26 @@ impl Reader<'_> {
             sequences.sum = sequences.sum.wrapping_add(self.keyspace.begin_read(key.shard()));
         }
         self.look(database, key, scratch)
+    }
+
+    /// Shows `visit` each key with its deadline, if there are few. None of it means anything unless this returns true.
+    pub fn visit_few(&self, database: Database, mut visit: impl FnMut(&[u8], Option<Timestamp>)) -> bool {
+        /// With more, locking every shard is a small part of the work.
+        const FEW: usize = 128;
+        let (mut keys, mut sum) = (0, 0_u64);
+        for (shard, root) in self.keyspace.roots[database].iter().enumerate() {
+            sum = sum.wrapping_add(self.keyspace.begin_read(shard));
+            // SAFETY: `self` is pinned.
+            let Some(table) = (unsafe { root.directory() }) else { continue };
+            for segment in table.segments() {
+                keys += segment.len();
+                if keys > FEW {
+                    return false;
+                }
+                segment.slots_from(0).for_each(|slot| visit(slot.entry().key(), slot.entry().deadline()));
+            }
+        }
+        self.keyspace.are_unchanged(0..SHARDS, sum)
     }
 
     /// Whether all the keys were read as they stood at one moment.

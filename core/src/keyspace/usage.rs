@@ -1,6 +1,6 @@
 //! When, or how often, each key is used: the stamp in its entry.
 //!
-//! A stamp is a reading of a coarse clock, or under an LFU policy a minute and a logarithmic counter. It is stored only
+//! A stamp is a reading of a coarse clock, or under an LFU policy a minute and a logarithmic counter. A read stores it only
 //! when it changes, so readers of a hot key leave its cache line shared. Racing updates may lose one another.
 
 use std::sync::atomic as plain;
@@ -78,12 +78,13 @@ impl Usage {
         self.fresh().wrapping_sub(ticks as u32)
     }
 
+    /// `counts` is asked only if the stamp may have to change. A writer dirties the line anyway, so it does not look.
     #[inline(always)]
-    pub fn touch(&self, stamp: &AtomicU32, writing: bool) {
-        let (old, tick) = (stamp.load(Relaxed), self.tick.load(Relaxed));
-        if old != tick {
+    pub fn touch(&self, stamp: &AtomicU32, writing: bool, counts: impl FnOnce() -> bool) {
+        let tick = self.tick.load(Relaxed);
+        if (writing || stamp.load(Relaxed) != tick) && counts() {
             match self.measure.load(Relaxed) {
-                FREQUENCY => self.count_use(stamp, old),
+                FREQUENCY => self.count_use(stamp),
                 MODIFICATION if !writing => {}
                 _ => stamp.store(tick, Relaxed),
             }
@@ -91,7 +92,8 @@ impl Usage {
     }
 
     #[inline(never)]
-    fn count_use(&self, stamp: &AtomicU32, old: u32) {
+    fn count_use(&self, stamp: &AtomicU32) {
+        let old = stamp.load(Relaxed);
         let frequency = self.frequency(old);
         let odds =
             u64::from(frequency.saturating_sub(FIRST_FREQUENCY)) * u64::from(self.log_factor.load(Relaxed));

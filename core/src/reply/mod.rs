@@ -170,10 +170,10 @@ impl Reply {
         self.bulk(itoa::Buffer::new().format(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn bulk_or_null(&mut self, bytes: Option<impl AsRef<[u8]>>) -> Result<()> {
         match bytes {
-            Some(bytes) => self.bulk(bytes),
+            Some(bytes) => self.blob(b'$', bytes.as_ref()),
             None => self.null(),
         }
     }

@@ -321,6 +321,12 @@ impl Connection {
         }
     }
 
+    /// Whether a door may keep this turn's replies for a moment: the connection stays open, and writes only once.
+    #[inline]
+    pub fn may_send_late(&self, client: &Client) -> bool {
+        self.halt != Halt::Closing && !self.has_input_ended && client.attachment.is_none()
+    }
+
     /// Whether its replies are being thrown away.
     pub fn is_aborted(&self) -> bool {
         self.is_deaf

@@ -9,4 +9,4 @@ mod turn;
 pub use connection::{Connection, Status};
 pub use pipe::Pipe;
 pub(crate) use request::{Limits, Request, Scanner, take_whole};
-pub use turn::{Scratch, Turn};
+pub use turn::{Scratch, Turn, look_ahead};

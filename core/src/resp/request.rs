@@ -31,22 +31,78 @@ impl Limits {
 /// Gives `None`, and appends nothing, unless the request is whole and plain. It checks no limit: it is for clients that
 /// have authenticated, and for input no longer than `proto-max-bulk-len`.
 #[inline(always)]
-#[allow(unsafe_code)]
 pub fn take_whole<'a>(input: &'a [u8], arguments: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
-    let (count @ 1.., mut rest) = plain_header(b'*', input)? else { return None };
+    let (count @ 1.., rest) = plain_header(b'*', input)? else { return None };
+    take_strings(count, None, rest, arguments)
+}
+
+/// The word after the command's name in a plain request, which is nearly always a key.
+#[inline]
+pub fn second_word(input: &[u8]) -> Option<&[u8]> {
+    let (2.., rest) = plain_header(b'*', input)? else { return None };
+    Some(take_string(take_string(rest)?.1)?.0)
+}
+
+/// How a request begins: its number of arguments and its command's name. A pipeline often repeats that.
+pub struct Opening<'a> {
+    bytes: u128,
+    /// Covers `bytes` to the end of the name.
+    mask: u128,
+    length: usize,
+    name: &'a [u8],
+    count: usize,
+}
+
+impl<'a> Opening<'a> {
+    /// `arguments` are what [`take_whole`] found at the head of `input`. `None` if the name ends too late.
+    #[inline(always)]
+    pub fn of(input: &[u8], arguments: &[&'a [u8]]) -> Option<Self> {
+        let (name, bytes) = (*arguments.first()?, u128::from_le_bytes(*input.first_chunk()?));
+        let end = name.as_ptr_range().end.addr() - input.as_ptr().addr();
+        let mask = u128::MAX >> (16_usize.checked_sub(end)? * 8 % 128);
+        Some(Self { bytes: bytes & mask, mask, length: end + 2, name, count: arguments.len() })
+    }
+
+    /// Like [`take_whole`], for a request that begins in this way.
+    #[inline(always)]
+    pub fn take_whole(&self, input: &'a [u8], arguments: &mut Vec<&'a [u8]>) -> Option<&'a [u8]> {
+        let is_same = u128::from_le_bytes(*input.first_chunk()?) & self.mask == self.bytes;
+        take_strings(self.count, Some(self.name), input.get(self.length..).filter(|_| is_same)?, arguments)
+    }
+}
+
+/// Appends `count` arguments, or none. The first may have been read already.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn take_strings<'a>(
+    count: usize,
+    first: Option<&'a [u8]>,
+    mut rest: &'a [u8],
+    arguments: &mut Vec<&'a [u8]>,
+) -> Option<&'a [u8]> {
     if count > arguments.capacity() - arguments.len() {
         std::hint::cold_path();
         (count <= rest.len() / b"$0\r\n\r\n".len()).then(|| arguments.reserve(count))?;
     }
-    for argument in &mut arguments.spare_capacity_mut()[..count] {
-        let (length, body) = plain_header(b'$', rest)?;
-        let (framed, after) = body.split_at_checked(length + 2)?;
-        argument.write(&framed[..framed.len() - 2]);
+    let mut places = arguments.spare_capacity_mut()[..count].iter_mut();
+    if let Some(first) = first {
+        places.next()?.write(first);
+    }
+    for place in places {
+        let (string, after) = take_string(rest)?;
+        place.write(string);
         rest = after;
     }
-    // SAFETY: the loop has written that many.
+    // SAFETY: that many have been written.
     unsafe { arguments.set_len(arguments.len() + count) };
     Some(rest)
+}
+
+#[inline(always)]
+fn take_string(input: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, body) = plain_header(b'$', input)?;
+    let (framed, after) = body.split_at_checked(length + 2)?;
+    Some((&framed[..framed.len() - 2], after))
 }
 
 #[inline(always)]
@@ -211,7 +267,7 @@ fn fault(what: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::{Limits, Scanner, take_whole};
+    use super::{Limits, Opening, Scanner, take_whole};
 
     const LIMITS: Limits = Limits { bulk_length: 1 << 20, is_authenticated: true };
 
@@ -257,6 +313,29 @@ mod tests {
             assert_eq!(taken, arguments);
             assert_eq!(scan_in_steps(&input, random.usize(1..9), LIMITS), Ok(Some((arguments, input.len()))));
         }
+    }
+
+    #[test]
+    fn an_opening_takes_only_requests_with_its_name_and_count() {
+        let (mut random, mut repeats) = (fastrand::Rng::with_seed(3), 0);
+        for _ in 0..2000 {
+            let [first, second] = [(); 2].map(|()| {
+                let mut arguments = random_arguments(&mut random);
+                arguments.truncate(random.choice([2, 2, 3, 12]).unwrap());
+                arguments[0] = random.choice(["get", "GET", "gets", "getrange", "getranges"]).unwrap().into();
+                arguments
+            });
+            let (input, mut taken) = ([encode(&first), encode(&second)].concat(), Vec::new());
+            let rest = take_whole(&input, &mut taken).unwrap();
+            if Opening::of(&input, &taken).and_then(|opening| opening.take_whole(rest, &mut taken)).is_some()
+            {
+                assert_eq!(taken, [first, second].concat());
+                repeats += 1;
+            } else {
+                assert_eq!(taken, first);
+            }
+        }
+        assert!(repeats > 50);
     }
 
     #[test]

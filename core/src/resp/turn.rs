@@ -7,7 +7,7 @@ mod routed;
 
 use std::time::Instant;
 
-use super::request::{Limits, Scanner, take_whole};
+use super::request::{Limits, Opening, Scanner, second_word, take_whole};
 use crate::client::{Client, Modes};
 use crate::commands::{self, BRIEF, Command, FAST, PUBSUB, WHILE_SUBSCRIBED};
 use crate::context::Door;
@@ -154,14 +154,32 @@ impl Turn<'_> {
         let beyond = input.split_off(limits.bulk_length..).map_or(0, <[u8]>::len);
         // A batch that halts is parsed again, so it stays short in bytes too.
         let least_unread = input.len().saturating_sub(TURN_BYTES / 4);
-        while calls.len() < BATCH && input.len() > least_unread {
+        let has_room = |calls: &[Call], input: &[u8]| calls.len() < BATCH && input.len() > least_unread;
+        let mut last = std::ptr::null();
+        while has_room(calls, input) {
             let start = arguments.len();
             let Some(rest) = take_whole(input, arguments) else { return };
             let Ok(command) = commands::resolve(&arguments[start..]) else { return };
             let name = command.key_spec.only(&arguments[start..]);
             let key = name.map(|name| keyspace.key(name)).inspect(|&key| lookahead.add(key));
             calls.push(Call { command, key, start, end: arguments.len(), unread: rest.len() + beyond });
-            input = rest;
+            let request = std::mem::replace(&mut input, rest);
+            // After two of a kind, more are likely. The rest of a subcommand's name lies beyond the opening.
+            if std::ptr::eq(std::mem::replace(&mut last, command), command)
+                && key.is_some()
+                && !command.is_subcommand()
+                && let Some(opening) = Opening::of(request, &arguments[start..])
+            {
+                let mut start = arguments.len();
+                while has_room(calls, input)
+                    && let Some(rest) = opening.take_whole(input, arguments)
+                {
+                    let (key, end) = (keyspace.key(arguments[start + 1]), arguments.len());
+                    lookahead.add(key);
+                    calls.push(Call { command, key: Some(key), start, end, unread: rest.len() + beyond });
+                    (input, start) = (rest, end);
+                }
+            }
         }
     }
 
@@ -176,12 +194,16 @@ impl Turn<'_> {
         let shareable = if Stopwatch::is_exact(self.worker.engine()) { 0 } else { FAST | BRIEF };
         let (mut timed, mut done, mut halt) = (0, 0, None);
         while let Some(call) = calls.get(done) {
-            if std::ptr::eq(call.command, self.worker.get)
-                && shareable != 0
-                && self.get_each(&calls[done..], &mut done)
+            let is_short = call.command.is(shareable) && call.end - call.start <= LONGEST_SHARING;
+            let is_next = |command| std::ptr::eq(call.command, command);
+            if is_short
+                && (is_next(self.worker.get)
+                    || calls.get(done + 1).is_some_and(|second| is_next(second.command)))
+                && let answered @ 1.. = self.run_alike(&calls[done..], arguments)
             {
+                done += answered;
                 halt = (self.scratch.written() >= TURN_BYTES).then_some(Halt::Yielded);
-            } else if call.command.is(shareable) && call.end - call.start <= LONGEST_SHARING {
+            } else if is_short {
                 halt = self.run_command(call, &arguments[call.start..call.end]);
                 done += usize::from(halt != Some(Halt::Stalled));
             } else {
@@ -211,18 +233,32 @@ impl Turn<'_> {
         halt
     }
 
-    /// Answers the `GET`s that `calls` begin with, and counts them as `done`.
+    /// Answers the calls of one command that `calls` begin with, if nothing is unusual, and returns how many.
     #[inline(always)]
-    fn get_each(&mut self, calls: &[Call], done: &mut usize) -> bool {
+    fn run_alike(&mut self, calls: &[Call], arguments: &[&[u8]]) -> usize {
+        let Call { command, key: Some(key), start, end, .. } = calls[0] else { return 0 };
         if self.client.modes.intersects(Modes::DELIVERY) {
-            return false;
+            return 0;
         }
-        let (get, Scratch { reply, loans, .. }) = (self.worker.get, &mut *self.scratch);
-        let is_get = |call: &Call| std::ptr::eq(call.command, get) && call.end - call.start == 2;
-        let keys = calls.iter().map_while(|call| call.key.filter(|_| is_get(call)));
-        let answered = self.worker.get_each(self.client, keys, reply, loans, TURN_BYTES);
-        *done += answered;
-        answered > 0
+        let (words, Scratch { reply, loans, .. }) = (end - start, &mut *self.scratch);
+        let is_alike = |call: &Call| std::ptr::eq(call.command, command) && call.end - call.start == words;
+        if std::ptr::eq(command, self.worker.get) && words == 2 {
+            let keys = calls.iter().map_while(|call| call.key.filter(|_| is_alike(call)));
+            return match self.worker.get_each(self.client, keys, reply, loans, TURN_BYTES) {
+                0 => self.worker.lend_edited(self.client, key, reply, loans).into(),
+                answered => answered,
+            };
+        }
+        let calls = calls
+            .iter()
+            .map_while(|call| Some((call.key.filter(|_| is_alike(call))?, &arguments[call.start..call.end])));
+        self.worker.run_each(
+            self.client,
+            (command, words),
+            calls,
+            (reply, TURN_BYTES.saturating_sub(loans.len())),
+            self.door,
+        )
     }
 
     /// Divides the time since the last lap among `calls`.
@@ -331,6 +367,15 @@ impl Turn<'_> {
         *input = &input[length..];
         halt
     }
+}
+
+/// Starts fetching the first key in each client's input, so that the cache misses of short turns overlap too.
+pub fn look_ahead<'a>(worker: &Worker, inputs: impl Iterator<Item = (&'a Client, &'a [u8])>) {
+    let mut inputs = inputs.peekable();
+    let Some(database) = inputs.peek().map(|(client, _)| client.database) else { return };
+    let names =
+        inputs.filter(|(client, _)| client.database == database).filter_map(|(_, input)| second_word(input));
+    worker.reader().prefetch(database, names.map(|name| worker.engine().keyspace.key(name)));
 }
 
 /// Collecting in place keeps the allocation, and sheds the lifetime of the input.

@@ -1,4 +1,4 @@
-//! The commands that take no lock: those that read strings, and `DBSIZE`.
+//! The commands that take no lock: those that read strings, `DBSIZE`, and `KEYS` in a small database.
 //!
 //! They give up, having done nothing, at anything unusual: an expired key, a value that is an object, or a shard that
 //! keeps changing. The command's handler then runs under the lock.
@@ -12,6 +12,7 @@ use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Key, Scratch, Seen, Sequences};
 use crate::reply::{Loans, Reply};
 use crate::statistics::Counter;
+use crate::text::glob_matcher;
 
 /// How often a read starts because of writers, before it takes the lock.
 const TRIES: usize = if cfg!(loom) { 1 } else { 8 };
@@ -29,6 +30,12 @@ fn usable<'s>(seen: Seen<'s>, engine: &Engine, workspace: &mut Workspace) -> Opt
         Seen::Missing if !engine.features().contains(Features::NOTIFY_MISSES) => Some(None),
         _ => None,
     }
+}
+
+/// A read of several keys asks this last, so that none is shown alive beside a value written after its deadline.
+#[inline]
+fn is_ahead(engine: &Engine, earliest_deadline: Timestamp) -> bool {
+    earliest_deadline == Timestamp::MAX || earliest_deadline >= engine.clock.now()
 }
 
 #[inline]
@@ -132,6 +139,7 @@ impl Worker {
                 self.read_strings(command, client.database, &arguments[1..], reply).is_some()
             }
             LockFree::Count if client.database == 0 => self.count_keys(command, reply).is_some(),
+            LockFree::Names => self.list_keys(command, client.database, arguments[1], reply).is_some(),
             LockFree::Count | LockFree::Never => false,
         };
         if !answered {
@@ -162,6 +170,26 @@ impl Worker {
         let keys = self.engine.keyspace.count_first_keys()?;
         self.count(Counter::Calls(command), 1);
         reply.integer(keys).ok()
+    }
+
+    #[inline(never)]
+    fn list_keys(
+        &self,
+        command: &'static Command,
+        database: Database,
+        pattern: &[u8],
+        reply: &mut Reply,
+    ) -> Option<()> {
+        let (matches, place, mut count, mut earliest) =
+            (glob_matcher(pattern), reply.defer(), 0, Timestamp::MAX);
+        let is_whole = self.reader().visit_few(database, |name, deadline| {
+            if matches(name) {
+                (count, earliest) = (count + 1, earliest.min(deadline.unwrap_or(earliest)));
+                _ = reply.bulk(name);
+            }
+        });
+        (is_whole && is_ahead(&self.engine, earliest)).then(|| self.count(Counter::Calls(command), 1))?;
+        reply.finish(place, Reply::array, count).ok()
     }
 
     #[inline(never)]
@@ -196,12 +224,7 @@ impl Worker {
                 reply.bulk_or_null(value).ok()?;
             }
         }
-        // The clock is read last, so that no key is shown alive beside a value written after its deadline.
-        if earliest != Timestamp::MAX && earliest < engine.clock.now() {
-            return None;
-        }
-        reader
-            .confirm(&sequences)
+        (is_ahead(engine, earliest) && reader.confirm(&sequences))
             .then(|| count_reads(workspace, command, 1, hits, names.len() as u64 - hits))
     }
 }

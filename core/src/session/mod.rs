@@ -6,6 +6,7 @@
 mod admission;
 mod eviction;
 mod lock_free;
+mod runs;
 mod typed;
 mod unpop;
 mod worker;

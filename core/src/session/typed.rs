@@ -123,13 +123,16 @@ impl Session {
     ) -> Result<R> {
         match self.try_get(key.as_ref(), &mut read) {
             Some(result) => Ok(result),
-            None => self.get_under_lock(key.as_ref()).map(read),
+            None => {
+                std::hint::cold_path();
+                self.ask_string(&[b"get", key.as_ref()]).map(read)
+            }
         }
     }
 
-    #[cold]
-    fn get_under_lock(&mut self, key: &[u8]) -> Result<Option<&[u8]>> {
-        match self.call_packed(&[b"get", key])?.next() {
+    #[inline(never)]
+    fn ask_string(&mut self, arguments: &[&[u8]]) -> Result<Option<&[u8]>> {
+        match self.call_packed(arguments)?.next() {
             Some(Item::Bulk(value)) => Ok(Some(value)),
             Some(Item::Null) => Ok(None),
             _ => Err(UNEXPECTED),
@@ -249,7 +252,17 @@ impl Session {
 
     /// The value of a hash's field.
     pub fn hget(&mut self, key: impl AsRef<[u8]>, field: impl AsRef<[u8]>) -> Result<Option<Bytes>> {
-        self.ask(&[b"hget", key.as_ref(), field.as_ref()])
+        self.hget_with(key, field, |value| value.map(<[u8]>::to_vec))
+    }
+
+    /// `HGET`, lending the value to `read` so that nothing is allocated.
+    pub fn hget_with<R>(
+        &mut self,
+        key: impl AsRef<[u8]>,
+        field: impl AsRef<[u8]>,
+        read: impl FnOnce(Option<&[u8]>) -> R,
+    ) -> Result<R> {
+        self.ask_string(&[b"hget", key.as_ref(), field.as_ref()]).map(read)
     }
 
     /// Adds to a hash's field, and returns the total.

@@ -128,14 +128,24 @@ impl Worker {
             },
         );
         let outcome = panic::catch_unwind(run).unwrap_or_else(|_| {
-            self.workspace.abandon();
             reply.truncate(start);
-            self.refuse(client, Some(command), &Error::new("ERR internal error: the command panicked"), reply)
+            self.report_panic(client, command, reply)
         });
         if !(self.in_batch && command.is(FAST | BRIEF) && arguments.len() <= 16) {
             self.workspace.now = 0;
         }
         outcome
+    }
+
+    #[cold]
+    pub(super) fn report_panic(
+        &mut self,
+        client: &mut Client,
+        command: &'static Command,
+        reply: &mut Reply,
+    ) -> Outcome {
+        self.workspace.abandon();
+        self.refuse(client, Some(command), &Error::new("ERR internal error: the command panicked"), reply)
     }
 
     /// Answers a command with an error in place of running it, as for one that `resolve` does not know.
@@ -201,12 +211,10 @@ impl Worker {
         let key = key(engine);
         let mut cx = Context::new(engine, &self.participant, &mut self.workspace, client, door);
         cx.first_key = key;
-        // Nearly always there is one key, its shard is free, and no waiter needs the gate.
+        // Nearly always there is one key, and its shard is free.
         let has_locks = match key {
-            Some(key) if command.only_reads() && !needs_locks => cx.try_read(key),
-            Some(key) => {
-                !command.is(GATE) && cx.try_shard(key.shard()) && !engine.observers.any_span_shards()
-            }
+            Some(key) if needs_locks => !command.is(GATE) && cx.try_write(key, Features::empty()),
+            Some(key) => !command.is(GATE) && cx.try_key(command, key, Features::empty()),
             None => command.key_spec.spans[0].is_none() && !command.is(GATE | RUNS_QUEUE) && cx.begin(),
         };
         if !has_locks && !acquire(&mut cx, command, arguments, self.patience) {
@@ -226,6 +234,10 @@ impl Worker {
             Monitors::show(cx.client, false, command, arguments);
         }
         let is_blocked = cx.execute(command, arguments, reply);
+        // A blocked command counts when it is answered.
+        if !is_blocked {
+            cx.changes.count(Counter::Calls(command), 1);
+        }
         if is_monitored && command.is(RUNS_QUEUE) {
             Monitors::show(cx.client, false, command, arguments);
         }
@@ -318,7 +330,9 @@ fn acquire(cx: &mut Context, command: &Command, arguments: &[&[u8]], patience: D
         if !cx.acquire(plan, patience) {
             return false;
         }
-        if !(cx.engine.observers.any_span_shards() && feeds_spanning_waiter(cx, command, arguments)) {
+        if !(cx.changes.features.contains(Features::SPANNING)
+            && feeds_spanning_waiter(cx, command, arguments))
+        {
             return true;
         }
         plan.gate = true;

@@ -10,6 +10,16 @@ pub fn glob_matches(pattern: &[u8], text: &[u8]) -> bool {
     matches(pattern, text, false)
 }
 
+/// [`glob_matches`] for many texts, most of which the pattern's plain start may rule out.
+#[inline]
+pub fn glob_matcher(pattern: &[u8]) -> impl Fn(&[u8]) -> bool {
+    let literal = &pattern[..pattern.iter().take_while(|byte| !b"*?[\\".contains(byte)).count()];
+    move |text| {
+        text.iter().zip(literal).all(|(byte, wanted)| byte == wanted)
+            && (pattern == b"*" || glob_matches(pattern, text))
+    }
+}
+
 /// [`glob_matches`] for a channel's name, where not even `*` matches empty text.
 pub fn glob_matches_channel(pattern: &[u8], name: &[u8]) -> bool {
     if name.is_empty() { pattern.is_empty() } else { glob_matches(pattern, name) }

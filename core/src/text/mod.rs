@@ -13,7 +13,7 @@ pub use arguments::{quoted, split_arguments};
 pub use expression::{Expression, ExpressionError};
 pub use float::{parse_float, parse_float_bound};
 pub use float_text::FloatText;
-pub use glob::{glob_matches, glob_matches_channel, glob_matches_ignoring_case};
+pub use glob::{glob_matcher, glob_matches, glob_matches_channel, glob_matches_ignoring_case};
 pub use integer::{parse_integer, parse_unsigned};
 pub use long_double::{LongDouble, significant_text};
 

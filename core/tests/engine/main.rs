@@ -6,6 +6,7 @@ mod eviction;
 mod expiry;
 mod keyspace;
 mod panics;
+mod pipelines;
 mod pubsub;
 mod routing;
 mod sorted;

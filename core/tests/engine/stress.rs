@@ -26,7 +26,8 @@ fn readers_see_whole_values_while_writers_replace_delete_resize_and_flush() {
                 80..110 => _ = run(&mut session, &format!("RENAME {key} {}", rng.u8(..))),
                 110..130 => _ = run(&mut session, &format!("SADD set {key}")),
                 130..140 => _ = run(&mut session, &format!("SUNIONSTORE {key} set")),
-                140..220 => _ = session.del(&key).unwrap(),
+                140..145 => _ = run(&mut session, "KEYS 1*"),
+                145..220 => _ = session.del(&key).unwrap(),
                 220..500 => session.set(&key, value).unwrap(),
                 500..600 => session
                     .mget(&[&key, "1", "2"])

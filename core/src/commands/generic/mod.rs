@@ -26,7 +26,7 @@ pub const COMMANDS: &[Command] = &[
         copy,
     ),
     command("move", 3, WRITE | FAST, Keys::FIRST, move_to_database),
-    command("keys", 2, READ_ONLY | DANGEROUS | GATE, Keys::NONE, search::keys),
+    command("keys", 2, READ_ONLY | DANGEROUS | GATE, Keys::NONE, search::keys).lock_free(LockFree::Names),
     command("scan", -2, READ_ONLY | GATE, Keys::NONE, search::scan),
     command("randomkey", 1, READ_ONLY | GATE, Keys::NONE, search::randomkey),
     container("object"),
@@ -65,11 +65,8 @@ fn exists(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
 
 fn touch(cx: &mut Context, args: Args, reply: &mut Reply) -> Result<()> {
     // It touches its keys even after `CLIENT NO-TOUCH`.
-    let modes = cx.client.modes;
-    cx.client.modes.remove(crate::client::Modes::NO_TOUCH);
-    let result = count(cx, args, reply, |cx, name| cx.view(name).is_some());
-    cx.client.modes = modes;
-    result
+    cx.changes.touches = true;
+    count(cx, args, reply, |cx, name| cx.view(name).is_some())
 }
 
 fn kind(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -3,15 +3,10 @@
 use crate::commands::elements::scan::{Scan, Subject, parse_cursor};
 use crate::commands::prelude::*;
 use crate::keyspace::{SHARDS, View};
-use crate::text::glob_matches;
+use crate::text::glob_matcher;
 
 pub fn keys(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
-    let (pattern, now, place, mut count) = (args.bytes()?, cx.now(), reply.defer(), 0);
-    let literal = &pattern[..pattern.iter().take_while(|byte| !b"*?[\\".contains(byte)).count()];
-    let matches = |name: &[u8]| {
-        name.iter().zip(literal).all(|(byte, wanted)| byte == wanted)
-            && (pattern == b"*" || glob_matches(pattern, name))
-    };
+    let (matches, now, place, mut count) = (glob_matcher(args.bytes()?), cx.now(), reply.defer(), 0);
     cx.locked.reach_all();
     for shard in 0..SHARDS {
         cx.locked.visit_shard(cx.client.database, shard, |view| {

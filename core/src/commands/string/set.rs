@@ -41,8 +41,7 @@ impl<'a> Options<'a> {
 /// Sets a key that is to have no deadline, or the one that it has.
 #[inline(always)]
 fn store(key: &mut OpenKey, value: &[u8], kept_deadline: Option<Timestamp>) {
-    key.set(Content::Bytes(value), kept_deadline);
-    key.changed(Class::STRING, "set");
+    key.store(Content::Bytes(value), kept_deadline, Class::STRING, "set");
 }
 
 #[inline]

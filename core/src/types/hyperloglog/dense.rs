@@ -1,15 +1,16 @@
 //! The dense body: six bits a register, lowest bits first, which is four registers in three bytes.
 //!
-//! Whole bodies are converted in fixed blocks with no branches, which the compiler turns into vector instructions.
+//! Whole bodies are converted with no branches, which the compiler turns into vector instructions.
 
 use multiversion::multiversion;
 
 use super::REGISTERS;
 
-pub const BYTES: usize = REGISTERS / 4 * 3;
+pub const GROUPS: usize = REGISTERS / 4;
+pub const BYTES: usize = GROUPS * 3;
 
-const BLOCK_REGISTERS: usize = 512;
-const BLOCK_BYTES: usize = BLOCK_REGISTERS / 4 * 3;
+/// Registers of a byte each, by their place in a group of four. In that order, converting needs half the shuffling.
+pub type Planes = [[u8; GROUPS]; 4];
 
 /// Returns whether the register was lower.
 #[inline]
@@ -23,28 +24,25 @@ pub fn raise(body: &mut [u8], register: usize, level: u8) -> bool {
     old < level
 }
 
-/// Raises `registers`, which take a byte each, to the levels in `body`.
+/// Raises the registers to the levels in `body`.
 #[multiversion(targets("x86_64+avx2"))]
-pub fn merge(body: &[u8], registers: &mut [u8; REGISTERS]) {
-    let blocks = registers.as_chunks_mut::<BLOCK_REGISTERS>().0;
-    for (registers, bytes) in blocks.iter_mut().zip(body.as_chunks::<BLOCK_BYTES>().0) {
-        // Unpacking and comparing vectorize as two loops, but not as one.
-        let mut levels = [0; BLOCK_REGISTERS];
-        for (group, &[first, second, third]) in levels.as_chunks_mut().0.iter_mut().zip(bytes.as_chunks().0) {
-            *group =
-                [first & 63, (first >> 6 | second << 2) & 63, (second >> 4 | third << 4) & 63, third >> 2];
-        }
-        for (register, level) in registers.iter_mut().zip(levels) {
-            *register = (*register).max(level);
-        }
+pub fn merge(body: &[u8], planes: &mut Planes) {
+    let groups: &[[u8; 3]; GROUPS] = body.as_chunks().0.first_chunk().expect("the length was checked");
+    for (group, &[first, second, third]) in groups.iter().enumerate() {
+        planes[0][group] = planes[0][group].max(first & 63);
+        planes[1][group] = planes[1][group].max((first >> 6 | second << 2) & 63);
+        planes[2][group] = planes[2][group].max((second >> 4 | third << 4) & 63);
+        planes[3][group] = planes[3][group].max(third >> 2);
     }
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub fn pack(registers: &[u8; REGISTERS], body: &mut [u8]) {
-    for (bytes, &[first, second, third, fourth]) in
-        body.as_chunks_mut().0.iter_mut().zip(registers.as_chunks().0)
-    {
+pub fn pack(planes: &Planes, body: &mut [u8]) {
+    let groups: &mut [[u8; 3]; GROUPS] =
+        body.as_chunks_mut().0.first_chunk_mut().expect("the body was sized");
+    for (group, bytes) in groups.iter_mut().enumerate() {
+        let (first, second, third, fourth) =
+            (planes[0][group], planes[1][group], planes[2][group], planes[3][group]);
         *bytes = [first | second << 6, second >> 2 | third << 4, third >> 4 | fourth << 2];
     }
 }

@@ -127,13 +127,13 @@ fn make_dense(value: &mut Vec<u8>) -> Result<()> {
 
 /// The highest level of each register among several values, a byte each.
 pub struct Union {
-    registers: [u8; REGISTERS],
+    planes: dense::Planes,
     has_dense_part: bool,
 }
 
 impl Default for Union {
     fn default() -> Self {
-        Self { registers: [0; REGISTERS], has_dense_part: false }
+        Self { planes: [[0; _]; _], has_dense_part: false }
     }
 }
 
@@ -142,20 +142,21 @@ impl Union {
         let body = &part.0[HEADER..];
         if part.is_dense() {
             self.has_dense_part = true;
-            dense::merge(body, &mut self.registers);
+            dense::merge(body, &mut self.planes);
             return Ok(());
         }
         sparse::for_each_run(body, |registers, level| {
             if level > 0 {
-                for register in &mut self.registers[registers] {
-                    *register = (*register).max(level);
+                for register in registers {
+                    let highest = &mut self.planes[register % 4][register / 4];
+                    *highest = level.max(*highest);
                 }
             }
         })
     }
 
     pub fn count(&self) -> u64 {
-        estimate(&self.registers)
+        estimate(self.planes.as_flattened().as_array().expect("the planes hold every register"))
     }
 
     /// Raises the registers of `value`, which is [`EMPTY`] or one of the parts, to the union's.
@@ -169,21 +170,31 @@ impl Union {
     /// Goes register by register, because the bytes that Redis ends with depend on that history.
     fn try_store_sparse(&self, value: &mut Vec<u8>, sparse_limit: usize) -> Option<()> {
         let mut from = sparse::Cursor::START;
-        let blocks =
-            self.registers.as_chunks::<32>().0.iter().enumerate().filter(|(_, block)| **block != [0; 32]);
-        let levels = blocks.flat_map(|(number, block)| (number * 32..).zip(block));
-        for (register, &level) in levels.filter(|(_, level)| **level > 0) {
+        for (register, level) in self.raised() {
             from = from.advance_towards(value, register).ok()?;
             sparse::raise(value, from, register, level, sparse_limit).ok()??;
         }
         Some(())
     }
 
+    /// The registers that are not zero, in order, with their levels.
+    fn raised(&self) -> impl Iterator<Item = (usize, u8)> {
+        const BLOCK: usize = 8;
+        let is_raised =
+            |&block: &usize| self.planes.iter().any(|plane| plane.as_chunks().0[block] != [0; BLOCK]);
+        let registers = (0..dense::GROUPS / BLOCK)
+            .filter(is_raised)
+            .flat_map(|block| block * 4 * BLOCK..(block + 1) * 4 * BLOCK);
+        registers
+            .map(|register| (register, self.planes[register % 4][register / 4]))
+            .filter(|&(_, level)| level > 0)
+    }
+
     fn write_dense(&self, value: &mut Vec<u8>) {
         value.reserve_exact((HEADER + dense::BYTES).saturating_sub(value.len()));
         value.resize(HEADER + dense::BYTES, 0);
         value[ENCODING] = DENSE;
-        dense::pack(&self.registers, &mut value[HEADER..]);
+        dense::pack(&self.planes, &mut value[HEADER..]);
     }
 }
 

@@ -36,7 +36,7 @@ fn the_sparse_and_dense_forms_hold_the_same_registers() {
     for elements in [1, 30, 700, 6000] {
         let [sparse, dense] = [usize::MAX, 0].map(|limit| counting(0..elements, limit));
         assert!(sparse.len() < dense.len());
-        assert_eq!(union_of(&[&sparse]).registers, union_of(&[&dense]).registers);
+        assert_eq!(union_of(&[&sparse]).planes, union_of(&[&dense]).planes);
     }
 }
 
@@ -48,7 +48,7 @@ fn a_union_is_like_counting_every_element_in_one_value() {
         assert_eq!(Ok(union.count()), HyperLogLog::new(&whole).unwrap().count());
 
         let mut one_by_one = low.clone();
-        for (register, &level) in union.registers.iter().enumerate().filter(|(_, level)| **level > 0) {
+        for (register, level) in union.raised() {
             raise(&mut one_by_one, sparse::Cursor::START, register, level, SPARSE_LIMIT).unwrap();
         }
         union.store(&mut low, SPARSE_LIMIT);
