@@ -91,11 +91,20 @@ final class Link
     public function get(string $key): mixed
     {
         $value = $this->library->kermes_php_get($this->session, $key, strlen($key));
-        if ($value !== null) {
-            return $value === '' ? false : $value;
-        }
-        $value = $this->outcome();
-        return \is_string($value) ? $value : $this->recover($value, ['GET', $key]);
+        return $value === '' ? false : $value ?? $this->unusualString(['GET', $key]);
+    }
+
+    public function getField(string $key, string $field): mixed
+    {
+        $value = $this->library->kermes_php_hget($this->session, $key, strlen($key), $field, strlen($field));
+        return $value === '' ? false : $value ?? $this->unusualString(['HGET', $key, $field]);
+    }
+
+    public function setField(string $key, string $field, string $value): mixed
+    {
+        $status = $this->library
+            ->kermes_php_hset($this->session, $key, strlen($key), $field, strlen($field), $value, strlen($value));
+        return $status >= self::OK ? $status : $this->recover($status, ['HSET', $key, $field, $value]);
     }
 
     public function set(string $key, string $value): mixed
@@ -109,6 +118,13 @@ final class Link
         $this->total ??= $this->library->new('int64_t[1]');
         $status = $this->library->kermes_incr_by($this->session, $key, strlen($key), $step, $this->total);
         return $status === self::OK ? $this->total[0] : $this->recover($status, ['INCRBY', $key, $step]);
+    }
+
+    /** After a read that gave null: a string that is empty or holds a NUL, or else a failure. */
+    private function unusualString(array $words): mixed
+    {
+        $value = $this->outcome();
+        return \is_string($value) ? $value : $this->recover($value, $words);
     }
 
     /** Any status but a command's own failure means that the command has not run. */

@@ -122,6 +122,50 @@ pub unsafe extern "C" fn kermes_php_get(
     })
 }
 
+/// The field's value itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kermes_php_hget(
+    session: Option<&mut kermes_session>,
+    key: *const c_char,
+    key_length: usize,
+    field: *const c_char,
+    field_length: usize,
+) -> *const c_char {
+    answer(session, |kermes_session { session, lent, .. }| {
+        // SAFETY: PHP passes each string with its length.
+        let (key, field) = unsafe { (bytes(key, key_length, "key")?, bytes(field, field_length, "field")?) };
+        Ok(session.hget_with(key, field, |found| found.map(|found| lent.extend_from_slice(found)))?.is_some())
+    })
+}
+
+/// Sets one field. It gives `KERMES_MISSING` if the field is new, so that a status that is no failure is the reply.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kermes_php_hset(
+    session: Option<&mut kermes_session>,
+    key: *const c_char,
+    key_length: usize,
+    field: *const c_char,
+    field_length: usize,
+    value: *const c_char,
+    value_length: usize,
+) -> kermes_status {
+    guard(|| {
+        // SAFETY: PHP passes each string with its length.
+        let (key, field, value) = unsafe {
+            (
+                bytes(key, key_length, "key")?,
+                bytes(field, field_length, "field")?,
+                bytes(value, value_length, "value")?,
+            )
+        };
+        Ok(if kermes_session::enter(session)?.session.hset(key, field, value)? {
+            KERMES_MISSING
+        } else {
+            KERMES_OK
+        })
+    })
+}
+
 /// A quicker form for one command: its words have a NUL between them, and none inside. A string comes back after
 /// `$` and an integer after `#`, and only other replies are serialized.
 #[unsafe(no_mangle)]

@@ -12,7 +12,11 @@ trait Hashes
 {
     public function hGet(string $key, string $field): self|string|false
     {
-        return $this->send(['HGET', $this->prefix . $key, $field]);
+        if ($this->mode !== self::ATOMIC) {
+            return $this->send(['HGET', $this->prefix . $key, $field]);
+        }
+        $reply = $this->link->getField($this->prefix . $key, $field);
+        return \is_object($reply) ? $this->finish($reply) : $reply;
     }
 
     public function hSetNx(string $key, string $field, mixed $value): self|bool
@@ -119,6 +123,10 @@ trait Hashes
     /** Takes fields and values in turn, or one array of them. */
     public function hSet(string $key, mixed ...$pairs): self|int|false
     {
+        if (\count($pairs) === 2 && \is_string($pairs[0] ?? null) && $this->mode === self::ATOMIC) {
+            $reply = $this->link->setField($this->prefix . $key, $pairs[0], (string) $pairs[1]);
+            return \is_int($reply) ? $reply : $this->finish($reply);
+        }
         $words = \is_array($pairs[0] ?? null) ? Words::pairs($pairs[0]) : $pairs;
         return $this->send(['HSET', $this->prefix . $key, ...$words]);
     }
