@@ -15,6 +15,7 @@ use crate::context::Context;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Disposal, Plan, SHARDS};
 use crate::operations::Pause;
+use crate::pace::Pace;
 use crate::session::{Room, Worker};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -47,7 +48,7 @@ impl Background {
                 drop(disposals.recv_timeout(next_tick.saturating_duration_since(Instant::now())));
                 if Instant::now() >= next_tick {
                     next_tick = Instant::now() + TICK;
-                    chores.get_or_insert_with(|| Chores::new(&engine)).tick(Some(Instant::now()));
+                    chores.get_or_insert_with(|| Chores::new(&engine)).tick(Some(Pace::new()));
                 }
             }
         };
@@ -95,8 +96,8 @@ impl Chores {
         }
     }
 
-    /// With a time of starting, the sweep keeps to its budget.
-    fn tick(&mut self, started: Option<Instant>) {
+    /// With a pace, each chore keeps to its budget.
+    fn tick(&mut self, mut pace: Option<Pace>) {
         let engine = Arc::clone(self.worker.engine());
         engine.keyspace.usage.set_time(engine.clock.now());
         engine.operations.targets.close_idle();
@@ -104,12 +105,12 @@ impl Chores {
         if Pause::current(&engine).is_none()
             && !engine.features().intersects(Features::BUSY | Features::POISONED | Features::LOADING)
         {
-            self.sweep(&engine, started);
+            self.sweep(&engine, pace.as_mut());
             self.serve_owed(&engine);
             // A lowered limit is reached without waiting for writes.
-            let has_time = || started.is_some_and(|started| started.elapsed() < LONGEST_SWEEP);
+            let mut has_time = || pace.as_mut().is_some_and(|pace| pace.breathe() < LONGEST_SWEEP);
             while self.worker.make_room(&mut self.client) == Room::Soon && has_time() {}
-            if started.is_some() {
+            if pace.is_some() {
                 self.compactor.take_turn(&mut self.worker, &mut self.client);
             }
         }
@@ -122,9 +123,9 @@ impl Chores {
         }
     }
 
-    fn sweep(&mut self, engine: &Engine, started: Option<Instant>) {
+    fn sweep(&mut self, engine: &Engine, mut pace: Option<&mut Pace>) {
         let (mut budget, mut settled) = (SHORTEST_SWEEP, 0);
-        while settled < SHARDS && started.is_none_or(|started| started.elapsed() < budget) {
+        while settled < SHARDS && pace.as_mut().is_none_or(|pace| pace.breathe() < budget) {
             self.shard = (self.shard + 1) % SHARDS;
             let (shard, (sequence, earliest)) = (self.shard, self.visited[self.shard]);
             settled += 1;

@@ -5,11 +5,12 @@
 //! lies idle, a second walk makes new copies of the entries in the emptiest pages.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::client::Client;
 use crate::context::Context;
 use crate::keyspace::{Database, Keyspace, Plan, View, shard_of};
+use crate::pace::Pace;
 use crate::session::Worker;
 
 /// mimalloc's page for small blocks, and the largest entry that is sure to lie in one.
@@ -46,13 +47,13 @@ fn least_waste(keyspace: &Keyspace) -> usize {
 impl Compactor {
     /// Does a bounded piece of whatever is due.
     pub fn take_turn(&mut self, worker: &mut Worker, client: &mut Client) {
-        let (engine, started) = (worker.engine().clone(), Instant::now());
+        let (engine, mut pace) = (worker.engine().clone(), Pace::new());
         let keyspace = &engine.keyspace;
         if self.walk.is_none() && keyspace.freed_bytes() >= self.freed + 4 * least_waste(keyspace) {
             (self.freed, self.walk) = (keyspace.freed_bytes(), Some(Walk::default()));
         }
         while let Some(walk) = &mut self.walk
-            && started.elapsed() < if walk.is_moving { MOVING_TURN } else { COUNTING_TURN }
+            && pace.breathe() < if walk.is_moving { MOVING_TURN } else { COUNTING_TURN }
         {
             let plan = Plan::shard(shard_of(walk.first_hash));
             if worker.transact(client, plan, |cx| walk.step(cx)).is_none() {

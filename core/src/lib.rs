@@ -35,6 +35,7 @@ pub mod keyspace;
 mod lock;
 #[doc(hidden)]
 pub mod operations;
+mod pace;
 #[doc(hidden)]
 pub mod persist;
 mod prefetch;

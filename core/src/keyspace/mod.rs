@@ -206,7 +206,7 @@ impl Keyspace {
         &self.reclaimer.disposer
     }
 
-    /// The bytes of all the entries and directories that have ever been retired.
+    /// The bytes of all the entries that have ever been retired.
     pub fn freed_bytes(&self) -> usize {
         self.reclaimer.retired_bytes.load(Relaxed)
     }

@@ -118,6 +118,8 @@ pub struct Batch {
     entries: Vec<Unlinked>,
     directories: Vec<Links>,
     bytes: usize,
+    /// The part of `bytes` that the directories take.
+    directory_bytes: usize,
 }
 
 impl Batch {
@@ -129,6 +131,7 @@ impl Batch {
 
     pub fn add_directory(&mut self, directory: Links, bytes: usize) {
         self.directories.push(directory);
+        self.directory_bytes += bytes;
         self.bytes += bytes;
     }
 
@@ -207,11 +210,10 @@ impl Reclaimer {
     }
 
     pub fn retire(&self, participant: &Participant, batch: &mut Batch) {
-        self.retired_bytes.fetch_add(batch.bytes, Relaxed);
+        self.retired_bytes.fetch_add(batch.bytes - batch.directory_bytes, Relaxed);
         let waiting = self.count(batch.bytes);
         let room = Vec::with_capacity(batch.entries.len());
-        let garbage =
-            (std::mem::replace(batch, Batch { entries: room, directories: Vec::new(), bytes: 0 }), waiting);
+        let garbage = (std::mem::replace(batch, Batch { entries: room, ..Batch::default() }), waiting);
         participant.handle.pin().defer(move || drop(garbage));
     }
 

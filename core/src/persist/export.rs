@@ -3,22 +3,20 @@
 use std::io;
 use std::path::Path;
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::error::{AtPath, Result};
 use super::rdb::{BATCH, Output, ValueRef, write_record};
 use crate::clock::Timestamp;
 use crate::engine::{Engine, Features};
 use crate::keyspace::{Database, Keeper, Locked, Object, Plan, SHARDS, SharedString, View};
+use crate::pace::Pace;
 
 /// A collection larger than this is cloned under its shard's lock, and encoded outside it.
 const LARGE_VALUE: usize = 1 << 14;
 /// Syncing as it goes keeps one huge sync from holding up the log's.
 const BYTES_BETWEEN_SYNCS: usize = 32 << 20;
 const PATIENCE: Duration = Duration::from_millis(50);
-/// The walk offers its core to others this often, between shards. Otherwise the system takes it away later, most
-/// likely while it holds a lock that they need.
-const TURN: Duration = Duration::from_millis(1);
 
 /// A file format that holds RDB's encoding.
 pub trait Sink {
@@ -148,7 +146,7 @@ pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()
 
     // Shards take turns, so that what writers have kept in each is passed on soon. After an error the walk
     // still goes to its end, to clear its marks.
-    let (mut unfinished, mut turn): (Vec<_>, _) = ((0..SHARDS).collect(), Instant::now());
+    let (mut unfinished, mut pace): (Vec<_>, _) = ((0..SHARDS).collect(), Pace::new());
     while !unfinished.is_empty() {
         unfinished.retain(|&shard| {
             let more = if locked.acquire(Plan::shard(shard), PATIENCE) {
@@ -161,10 +159,7 @@ pub fn export(engine: &Engine, sink: &mut dyn Sink, at_instant: &mut dyn FnMut()
             for batch in batches.try_iter() {
                 writer.write(batch);
             }
-            if turn.elapsed() >= TURN {
-                std::thread::yield_now();
-                turn = Instant::now();
-            }
+            pace.breathe();
             more
         });
     }

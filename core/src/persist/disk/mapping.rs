@@ -19,11 +19,7 @@ impl Mapping {
         let map =
             MmapOptions::new().offset(range.start).len((range.end - range.start) as usize).map_raw(file)?;
         #[cfg(target_os = "linux")]
-        match map.advise(memmap2::Advice::PopulateWrite) {
-            // Kernels before 5.14 do not know this advice, and leave the faults to the writers.
-            Err(error) if error.kind() != io::ErrorKind::InvalidInput => return Err(error),
-            _ => {}
-        }
+        populate(&map)?;
         Ok(Self(map))
     }
 
@@ -67,4 +63,19 @@ impl Mapping {
         // Release keeps earlier writes before it for the next process to read the file.
         unsafe { AtomicU64::from_ptr(pointer) }.store(word.to_le(), Ordering::Release);
     }
+}
+
+#[cfg(target_os = "linux")]
+fn populate(map: &MmapRaw) -> io::Result<()> {
+    const STEP: usize = 256 << 10;
+    let mut pace = crate::pace::Pace::new();
+    for offset in (0..map.len()).step_by(STEP) {
+        pace.breathe();
+        match map.advise_range(memmap2::Advice::PopulateWrite, offset, STEP.min(map.len() - offset)) {
+            // Kernels before 5.14 do not know this advice, and leave the faults to the writers.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => break,
+            outcome => outcome?,
+        }
+    }
+    Ok(())
 }
