@@ -18,7 +18,7 @@ import redis
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benches.parts import run_parts
-from benches.server import KERMES, Load, Row, fill, resident, row, start
+from benches.server import KERMES, Load, Row, fill, pause_rows, resident, row, start
 from benches.server_work import MILLION, SHRINKING, STRINGS, VALUE
 from tests.support.servers import Server
 
@@ -30,18 +30,18 @@ def tenfold(text: str, separator: str) -> str:
     return separator.join(text.replace("@", str(digit)) for digit in range(10))
 
 
-def longest_wait(
+def waits(
     server: Server, commands: str, numbers: Iterable[int], depth: int, milliseconds: int
-) -> float:
+) -> list[float]:
     with ExitStack() as stack:
-        return Load(stack, commands, numbers).longest_wait(server, 1, depth, milliseconds, 0)
+        return Load(stack, commands, numbers).longest_waits(server, 1, depth, milliseconds, 0)
 
 
-def pause(work: str, seconds: float) -> Row:
-    return row(f"longest pause {work}", seconds * 1000, 5, "the bound", "ms", 1)
+def pause(work: str, *rounds: list[float]) -> Iterator[Row]:
+    return pause_rows(f"longest pause {work}", list(rounds), 5)
 
 
-def expiring(server: Server, commands: str, probe: str, counter: str) -> float:
+def expiring(server: Server, commands: str, probe: str, counter: str) -> Iterator[list[float]]:
     deadline = time.time() + 8
     fill([server], commands.replace("@", str(int(deadline * 1000))), MILLION)
     with redis.Redis("127.0.0.1", server.port) as client:
@@ -49,31 +49,29 @@ def expiring(server: Server, commands: str, probe: str, counter: str) -> float:
         time.sleep(max(0, deadline - 0.2 - time.time()))
         if client.info("stats")[counter] != 0:
             raise AssertionError("the deadline passed while the server was being filled")
-        longest = 0.0
         while client.info("stats")[counter] < MILLION:
-            longest = max(longest, longest_wait(server, probe, range(1000), 1, 2000))
-    return longest
+            yield waits(server, probe, range(1000), 1, 2000)
 
 
 def pauses(_: argparse.Namespace) -> Iterator[Row]:
     with start(KERMES) as server:
-        yield pause("with nothing else to do", longest_wait(server, PROBE, range(1000), 1, 2000))
+        yield from pause("with nothing else to do", waits(server, PROBE, range(1000), 1, 2000))
         growing = tenfold(f"SET ke@:# {VALUE}", ";")
-        yield pause("while growing to 10M keys", longest_wait(server, growing, range(MILLION), 6, 0))
+        yield from pause("while growing to 10M keys", waits(server, growing, range(MILLION), 6, 0))
     for items, *work in [
         ("keys", f"{STRINGS} PXAT @", PROBE, "expired_keys"),
         ("fields of one hash", f"HSETEX k PXAT @ FIELDS 1 key:# {VALUE}", "HGET k key:#", "expired_subkeys"),
     ]:
         with start(KERMES) as server:
-            yield pause(f"while 1M {items} expire at once", expiring(server, *work))
+            yield from pause(f"while 1M {items} expire at once", *expiring(server, *work))
     for value, commands in [
         ("set", f"SADD k {tenfold('@#', ' ')}"),
         ("list", f"RPUSH k {tenfold('@#', ' ')}"),
     ]:
         with start(KERMES) as server:
             fill([server], commands, MILLION)
-            longest = longest_wait(server, f"DEL k;{PROBE}", range(1000), 1, 1000)
-            yield pause(f"on deleting a {value} of 10M elements", longest)
+            deletion = waits(server, f"DEL k;{PROBE}", range(1000), 1, 1000)
+            yield from pause(f"on deleting a {value} of 10M elements", deletion)
 
 
 def shrinking(_: argparse.Namespace) -> Iterator[Row]:

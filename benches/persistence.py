@@ -9,10 +9,10 @@ from __future__ import annotations
 import argparse
 import os
 import random
-import socket
 import statistics
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -25,7 +25,7 @@ import kermes
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benches.parts import run_parts
-from benches.server import KERMES, REDIS, Load, Row, encode, resident, row, start
+from benches.server import KERMES, REDIS, Load, Row, pause_rows, resident, row, start
 from benches.server_work import MILLION, VALUE
 from tests.support.resp import plain
 from tests.support.servers import Server
@@ -119,25 +119,26 @@ def loading(options: argparse.Namespace) -> Iterator[Row]:
 
 
 def snapshot_under_load(options: argparse.Namespace) -> Iterator[Row]:
-    """One connection overwrites random keys in batches, and times each."""
-    rng, expected = random.Random(1), b"+OK\r\n" * 256
-    batches = [encode(SET, rng.choices(range(options.keys), k=256)) for _ in range(10_000)]
-    with start(KERMES, *DURABLE, "--auto-aof-rewrite-percentage", "0") as server:
+    """One connection overwrites random keys in batches of 256. A round is one snapshot, which it outlasts."""
+
+    def longest_waits() -> list[float]:
+        beginning = threading.Timer(0.3, call, [server, "BGREWRITEAOF"])
+        beginning.start()
+        waits = load.longest_waits(server, 1, 256, options.keys // 1500 + 1000, 0)
+        if beginning.is_alive() or is_writing_a_snapshot(server):
+            raise AssertionError("the snapshot outlasted the load")
+        return waits
+
+    with start(KERMES, *DURABLE, "--auto-aof-rewrite-percentage", "0") as server, ExitStack() as stack:
         fill(options.keys, server)
-        process, before, longest, sent = Path(f"/proc/{server.process.pid}"), resident(server), 0.0, 0
+        load = Load(stack, SET, random.Random(1).choices(range(options.keys), k=2 * MILLION))
+        process, before = Path(f"/proc/{server.process.pid}"), resident(server)
         # This resets the peak of resident memory.
         (process / "clear_refs").write_text("5")
-        with socket.create_connection(("127.0.0.1", server.port)) as connection:
-            call(server, "BGREWRITEAOF")
-            while sent % 200 or is_writing_a_snapshot(server):
-                started = time.perf_counter()
-                connection.sendall(batches[sent % len(batches)])
-                if connection.recv(len(expected), socket.MSG_WAITALL) != expected:
-                    raise AssertionError("a SET failed")
-                longest, sent = max(longest, time.perf_counter() - started), sent + 1
+        rounds = [longest_waits() for _ in range(3)]
         peak = int((process / "status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
-    during = f"during a snapshot of {options.keys:,} keys"
-    yield row(f"longest wait for 256 SETs {during}", longest * 1000, 10, "the limit", "ms", 1)
+    during = f"during three snapshots of {options.keys:,} keys"
+    yield from pause_rows(f"longest wait for 256 SETs {during}", rounds, 10)
     yield row(f"peak memory {during}", peak * 100 / before, 125, "the limit", "%", 1)
 
 

@@ -77,16 +77,18 @@ class Load:
     def run(self, server: Server, *options: int) -> tuple[float, float]:
         """Nanoseconds for each unit, and the share of the time in which the server was working."""
         before = processor_seconds(server)
-        units, seconds, _ = self._figures(server, *options)
+        units, seconds, *_ = self._figures(server, *options)
         return seconds * 1e9 / units, (processor_seconds(server) - before) / seconds
 
-    def longest_wait(self, server: Server, *options: int) -> float:
-        """In seconds, for one batch's replies."""
-        return self._figures(server, *options)[2]
+    def longest_waits(self, server: Server, *options: int) -> list[float]:
+        """In milliseconds, for one batch's replies: while the machine itself ran, and at all."""
+        return [seconds * 1000 for seconds in self._figures(server, *options, LOAD_SLEEPS="1")[2:]]
 
-    def _figures(self, server: Server, *options: int) -> list[float]:
+    def _figures(self, server: Server, *options: int, **environment: str) -> list[float]:
         command = [RELEASE / "load", self.path, *self.shape, server.port, *options]
-        return list(map(float, subprocess.check_output(list(map(str, command))).split()))
+        return list(
+            map(float, subprocess.check_output(list(map(str, command)), env=os.environ | environment).split())
+        )
 
 
 def fill(servers: Iterable[Server], commands: str, count: int) -> None:
@@ -148,6 +150,13 @@ def time_work(work: Work, load: Load, servers: dict[str, Server], options: argpa
 def row(work: str, ours: float, theirs: float, peer: str, unit: str, target: float) -> Row:
     figures = {"kermes": ours, "peer": theirs, "peer_name": peer, "unit": unit, "target": target}
     return {"door": "Server", "work": work, **figures}
+
+
+def pause_rows(work: str, rounds: list[list[float]], bound: float) -> Iterator[Row]:
+    """The worst of some results of `Load.longest_waits`."""
+    undisturbed, longest = map(max, zip(*rounds, strict=True))
+    yield row(work, undisturbed, bound, "the bound", "ms", 1)
+    yield row("the same, with the hypervisor's stops", longest, bound, "the bound", "ms", 0)
 
 
 def tutorials(options: argparse.Namespace) -> Iterator[Row]:

@@ -15,10 +15,10 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// `None` for a few connections, for TLS, and where there is no io_uring.
+    /// `None` for a few connections, for TLS, and where there is no `io_uring`.
     pub fn new(all: &[Connection]) -> Option<Self> {
         let is_worthwhile = all.len() > CAPACITY / 2 && all.iter().all(|connection| connection.tls.is_none());
-        Some(Self { ring: Ring::new().ok().filter(|_| is_worthwhile)?, buffers: Vec::new() })
+        Some(Self { ring: is_worthwhile.then(Ring::new)?.ok()?, buffers: Vec::new() })
     }
 
     /// Reads once for each connection that awaits replies and may have some.

@@ -1,6 +1,7 @@
 //! What the load generators share: a connection to 127.0.0.1 that counts replies, and fails at an error.
 
 mod bundle;
+mod waits;
 
 use std::error::Error;
 use std::io::{ErrorKind, Read, Write};
@@ -11,6 +12,7 @@ use mio::net::TcpStream;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
+pub use waits::Waits;
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

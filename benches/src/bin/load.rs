@@ -4,11 +4,12 @@
 //!
 //! The file holds encoded commands in units of equal length. Each connection sends `DEPTH` units and waits for their
 //! replies. With zero milliseconds the file is sent once; otherwise the round starts anywhere in it and wraps around.
-//! An error reply fails the round. It prints the units done, the seconds taken, and the longest wait for a batch.
+//! An error reply fails the round. It prints the units done, the seconds taken, and the two longest waits of [`Waits`].
+//! With `LOAD_SLEEPS` set, it sleeps while it waits for replies, as a real client does.
 
 use std::time::{Duration, Instant};
 
-use kermes_benches::{Bundle, Connection, Result, arguments};
+use kermes_benches::{Bundle, Connection, Result, Waits, arguments};
 use mio::{Events, Interest, Poll, Token};
 
 fn main() -> Result<()> {
@@ -34,11 +35,12 @@ fn main() -> Result<()> {
         if milliseconds == 0 { (0, batches.len()) } else { (fastrand::usize(..batches.len()), usize::MAX) };
     let mut batches = batches.iter().cycle().skip(first).take(count);
     let (started, mut units) = (Instant::now(), 0);
-    let (mut sent_at, mut longest) = (vec![None; all.len()], Duration::ZERO);
+    let (mut sent_at, mut waits) = (vec![None; all.len()], Waits::new()?);
     let mut bundle = Bundle::new(&all);
-    // It polls and never sleeps, so that the server is not charged for waking it.
+    // Otherwise it polls, so that the server is not charged for waking it.
+    let (may_sleep, mut timeout) = (std::env::var_os("LOAD_SLEEPS").is_some(), Some(Duration::ZERO));
     loop {
-        poll.poll(&mut events, Some(Duration::ZERO))?;
+        poll.poll(&mut events, timeout)?;
         events.iter().for_each(|event| all[event.token().0].is_readable = true);
         bundle.as_mut().map(|bundle| bundle.receive(&mut all)).transpose()?;
         let now = Instant::now();
@@ -51,7 +53,7 @@ fn main() -> Result<()> {
                 connection.receive(&mut buffer)?;
             }
             if let Some(sent_at) = sent_at[index].take_if(|_| connection.is_idle()) {
-                longest = longest.max(now - sent_at);
+                waits.add(sent_at, now)?;
             }
             if may_send
                 && index < connections
@@ -73,7 +75,11 @@ fn main() -> Result<()> {
         if !sends_more && all.iter().all(Connection::is_idle) {
             break;
         }
+        let awaits_news = |it: &Connection| !it.is_readable && !it.is_idle() && it.unsent.is_empty();
+        timeout = (!may_sleep || !all.iter().all(awaits_news)).then_some(Duration::ZERO);
     }
-    println!("{units} {} {}", started.elapsed().as_secs_f64(), longest.as_secs_f64());
+    let (seconds, [undisturbed, longest]) =
+        (started.elapsed().as_secs_f64(), waits.finish()?.map(|wait| wait.as_secs_f64()));
+    println!("{units} {seconds} {undisturbed} {longest}");
     Ok(())
 }
