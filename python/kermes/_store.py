@@ -155,7 +155,7 @@ def _unpickle(address: str, name: str) -> Store:
 
 
 def _close_with_worker() -> None:
-    """A forked `multiprocessing` worker skips the interpreter's exit, and to the other processes would look killed."""
+    """A forked `multiprocessing` worker skips the interpreter's exit, and would look killed to the others."""
 
     def close() -> None:
         # The worker would wait for its threads only after this.

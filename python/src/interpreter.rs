@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::ffi::CStr;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::{hint, mem, ptr, slice, thread};
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyInt, PyTuple};
 use pyo3::{Borrowed, ffi};
 
 pub type Object<'py> = Bound<'py, PyAny>;
@@ -115,6 +115,35 @@ pub fn integer_of(object: Argument<'_, '_>) -> Option<i64> {
     (overflow == 0).then_some(value)
 }
 
+/// The text of an `int` from -1 to 9. Indexes, counts and steps mostly are.
+#[inline(always)]
+pub fn digit_of(object: Argument<'_, '_>) -> Option<&'static [u8]> {
+    const TEXTS: [&[u8]; 11] = [b"-1", b"0", b"1", b"2", b"3", b"4", b"5", b"6", b"7", b"8", b"9"];
+    let offset = object.as_ptr().addr().wrapping_sub(MINUS_ONE.load(Relaxed));
+    TEXTS.get(offset.rotate_right(SMALL_INTEGER_BYTES.ilog2())).copied()
+}
+
+/// The address of the object -1, if [`find_digits`] has seen the others follow it. No object lies near zero.
+static MINUS_ONE: AtomicUsize = AtomicUsize::new(0);
+/// Free-threaded Python has larger ones, and does without.
+const SMALL_INTEGER_BYTES: usize = 32;
+
+/// CPython keeps its small integers in one array, for ever. This checks that, for [`digit_of`].
+pub fn find_digits(py: Python<'_>) {
+    let digits = || (-1..=9).map(|number| PyInt::new(py, number)).collect::<Vec<_>>();
+    let (once, again) = (digits(), digits());
+    let places = (once[0].as_ptr().addr()..).step_by(SMALL_INTEGER_BYTES);
+    if once
+        .iter()
+        .zip(&again)
+        .zip(places)
+        .all(|((one, other), place)| one.is(other) && one.as_ptr().addr() == place)
+    {
+        MINUS_ONE.store(once[0].as_ptr().addr(), Relaxed);
+        mem::forget(once);
+    }
+}
+
 /// `bytes`, or `None` with `MemoryError` raised. It runs no Python code, not even the garbage collector.
 #[inline(always)]
 pub fn new_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> Option<Object<'py>> {
@@ -136,7 +165,7 @@ pub fn new_text<'py>(py: Python<'py>, bytes: &[u8], errors: &CStr) -> Option<Obj
 }
 
 /// A list of `length` items from `next`, which gives `None` once it has raised an exception.
-#[inline]
+#[inline(always)]
 pub fn new_list<'py>(
     py: Python<'py>,
     length: usize,
@@ -150,6 +179,18 @@ pub fn new_list<'py>(
             ffi::PyList_SET_ITEM(list.as_ptr(), place as isize, next()?.into_ptr());
         }
         Some(list)
+    }
+}
+
+/// A tuple of two, or `None` with `MemoryError` raised.
+#[inline(always)]
+pub fn new_pair<'py>(first: Object<'py>, second: Object<'py>) -> Option<Object<'py>> {
+    // SAFETY: both slots of the new tuple are filled, with references that it takes over.
+    unsafe {
+        let pair = Bound::from_owned_ptr_or_opt(first.py(), ffi::PyTuple_New(2))?;
+        ffi::PyTuple_SET_ITEM(pair.as_ptr(), 0, first.into_ptr());
+        ffi::PyTuple_SET_ITEM(pair.as_ptr(), 1, second.into_ptr());
+        Some(pair)
     }
 }
 

@@ -52,6 +52,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(methods::parameters, module)?)?;
     module.add_function(wrap_pyfunction!(serve, module)?)?;
     awaitable::prepare(py);
+    interpreter::find_digits(py);
     doors::signal_module(py)?;
     interpreter::after_exit(py, engine::close_directories)?;
     fork::watch(module)

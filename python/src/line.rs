@@ -131,7 +131,8 @@ pub fn run<'py>(
         return Attempt::Declined;
     }
     let style = if raw { line.style.undecoded() } else { line.style };
-    if let Some(item) = line.reply.reader().next()
+    if line.reply.reader().next_array().is_none()
+        && let Some(item) = line.reply.reader().next()
         && let Scalar::Made(object) = style.scalar(py, item, shape)
     {
         if line.reply.len() > 1 << 20 {
@@ -139,15 +140,7 @@ pub fn run<'py>(
         }
         return Attempt::Made(object);
     }
-    Attempt::Made(read_reply(py, loan, style, |objects| {
-        let is_error = objects.is_at_error();
-        let object = objects.next(shape)?;
-        if is_error {
-            PyErr::from_value(object).restore(py);
-            return None;
-        }
-        Some(object)
-    }))
+    Attempt::Made(read_reply(py, loan, style, |objects| objects.result(shape)))
 }
 
 /// Runs a command that may let other threads in.

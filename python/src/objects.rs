@@ -7,10 +7,10 @@ use std::ffi::CStr;
 use kermes::reply::{Item, Reader};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PySet, PyString};
 use pyo3::{IntoPyObjectExt, intern};
 
-use crate::interpreter::{Object, call, new_bytes, new_list, new_text, raised};
+use crate::interpreter::{Object, call, new_bytes, new_list, new_pair, new_text, raised};
 
 /// What a response callback does to a reply.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -149,6 +149,22 @@ impl<'a, 'py> Objects<'a, 'py> {
         }
     }
 
+    /// A command's one reply, which [`Style::scalar`] has turned down. An error is raised.
+    #[inline(always)]
+    pub fn result(&mut self, shape: Shape) -> Option<Object<'py>> {
+        if shape == Shape::Plain
+            && let Some(length) = self.reader.next_array()
+        {
+            return new_list(self.py, length, || self.element());
+        }
+        match self.item()? {
+            Item::Error(text) => {
+                raised(self.py, exception(self.py, text).and_then(|error| Err(PyErr::from_value(error))))
+            }
+            item => self.other(item, shape),
+        }
+    }
+
     /// An element of an aggregate, which is nearly always a string.
     #[inline(always)]
     fn element(&mut self) -> Option<Object<'py>> {
@@ -204,25 +220,31 @@ impl<'a, 'py> Objects<'a, 'py> {
 
     /// RESP3 nests each member with its score, except in a pop without a count.
     fn scored(&mut self, length: usize, shape: Shape) -> Option<Object<'py>> {
-        let nested = matches!(self.reader.clone().next(), Some(Item::Array(_)));
+        let nested = self.reader.clone().next_array().is_some();
         if !nested && shape == Shape::Popped && self.style.callbacks == Callbacks::Resp3 {
             return self.other(Item::Array(length), Shape::Plain);
         }
         new_list(self.py, if nested { length } else { length / 2 }, || {
             if nested {
-                self.item()?;
+                self.reader.next_array();
             }
             self.pair(Shape::Float)
         })
     }
 
-    fn pair(&mut self, second: Shape) -> Option<Object<'py>> {
-        let items = [self.element()?, self.next(second)?];
-        let pair = match self.style.callbacks {
-            Callbacks::Resp2 => PyTuple::new(self.py, items).map(Bound::into_any),
-            Callbacks::Resp3 | Callbacks::Unified => PyList::new(self.py, items).map(Bound::into_any),
+    #[inline(always)]
+    fn pair(&mut self, shape: Shape) -> Option<Object<'py>> {
+        let first = self.element()?;
+        let second = match self.reader.next_double() {
+            Some(score) => PyFloat::new(self.py, score).into_any(),
+            None => self.next(shape)?,
         };
-        raised(self.py, pair)
+        match self.style.callbacks {
+            Callbacks::Resp2 => new_pair(first, second),
+            Callbacks::Resp3 | Callbacks::Unified => {
+                raised(self.py, PyList::new(self.py, [first, second]).map(Bound::into_any))
+            }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use pyo3::types::{PyByteArray, PyBytes, PyDict, PyFloat, PyInt, PyList, PyMemory
 use pyo3::{Borrowed, ffi};
 use smallvec::SmallVec;
 
-use crate::interpreter::{Argument, Object, bytes_of, integer_of, text_of};
+use crate::interpreter::{Argument, Object, bytes_of, digit_of, integer_of, text_of};
 
 /// Room on the caller's stack for the digits of a few numbers.
 pub type Digits = [u8; 64];
@@ -50,7 +50,7 @@ impl<'a, 'py> Words<'a, 'py> {
 
     #[inline(always)]
     pub fn push_value(&mut self, value: Argument<'a, 'py>) -> Option<()> {
-        match text_of(value).or_else(|| bytes_of(value)) {
+        match text_of(value).or_else(|| bytes_of(value)).or_else(|| digit_of(value)) {
             Some(word) => self.push(word),
             None => self.push_other(value)?,
         }
@@ -59,13 +59,7 @@ impl<'a, 'py> Words<'a, 'py> {
 
     #[inline]
     pub fn push_integer(&mut self, py: Python<'py>, integer: i64) -> Option<()> {
-        const SINGLE: &[u8] = b"0123456789";
-        match integer {
-            0..=9 => self.push(&SINGLE[integer as usize..=integer as usize]),
-            -1 => self.push(b"-1"),
-            _ => self.push_digits(py, itoa::Buffer::new().format(integer))?,
-        }
-        Some(())
+        self.push_digits(py, itoa::Buffer::new().format(integer))
     }
 
     fn push_other(&mut self, value: Argument<'a, 'py>) -> Option<()> {

@@ -167,7 +167,7 @@ impl EventLoop {
             }
         }
         courier.fetch(|index, parcel| {
-            self.slots[index].peer.as_mut().expect("it has just ordered").parcel = Some(parcel)
+            self.slots[index].peer.as_mut().expect("it has just ordered").parcel = Some(parcel);
         });
         let peers = self.queue.iter().take(group).filter_map(|&index| self.slots.get(index)?.peer.as_ref());
         resp::look_ahead(

@@ -15,7 +15,7 @@ pub const CAPACITY: usize = 32;
 pub struct Ring(IoUring);
 
 impl Ring {
-    /// For use on this thread. It fails before Linux 6.1, and where a sandbox forbids io_uring, as Docker's does.
+    /// For use on this thread. It fails before Linux 6.1, and where a sandbox forbids `io_uring`, as Docker's does.
     pub fn new() -> io::Result<Self> {
         IoUring::builder().setup_single_issuer().setup_defer_taskrun().build(CAPACITY as u32).map(Self)
     }

@@ -18,17 +18,26 @@ pub struct Args<'a> {
 
 /// An argument in lower case, to match against options: `match &*keyword { b"nx" => ... }`.
 pub struct Keyword {
-    bytes: [u8; 24],
+    bytes: [u8; 32],
     length: usize,
 }
 
 impl Keyword {
     /// An argument that is too long to be a keyword becomes the empty one.
-    #[inline]
+    #[inline(always)]
     pub fn new(argument: &[u8]) -> Self {
         let mut bytes = [0; _];
         let length = if argument.len() <= bytes.len() { argument.len() } else { 0 };
-        bytes.iter_mut().zip(argument).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+        if length <= 4 {
+            bytes
+                .iter_mut()
+                .zip(&argument[..length])
+                .for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+        } else {
+            // All the bytes at once take a few vector instructions.
+            bytes[..length].copy_from_slice(argument);
+            bytes.make_ascii_lowercase();
+        }
         Self { bytes, length }
     }
 }
@@ -109,12 +118,12 @@ impl<'a> Args<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self) -> Result<i64> {
         self.integer_or(Error::NOT_INTEGER)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer_or(&mut self, error: Error) -> Result<i64> {
         parse_integer(self.bytes()?).ok_or(error)
     }

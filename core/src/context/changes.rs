@@ -211,10 +211,11 @@ impl Changes<'_> {
 
     #[inline(always)]
     pub(super) fn signal_to(&mut self, audience: Audience, database: Database, key: Key<'_>, is_own: bool) {
-        if let Some(versions) = self.engine.sharing.versions.get() {
+        let engine = self.engine;
+        if let Some(versions) = engine.sharing.versions.get() {
             versions.count_change(key);
         }
-        if self.engine.observers.may_observe(key) {
+        if engine.observers.may_observe(key) {
             self.signal_observers(audience, database, key, is_own);
         }
     }

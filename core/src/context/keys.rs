@@ -38,9 +38,9 @@ impl<'a> Context<'a> {
     /// Opens a key of any type for writing. It is compiled into its caller, so that the key stays in registers.
     #[inline(always)]
     pub fn open<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
-        let key = self.find(self.client.database, name);
-        key.touch(true);
-        key
+        let place = self.locked.place(self.client.database, self.hashed(name));
+        place.touch(true, || self.changes.touches);
+        OpenKey::new(place, &mut self.changes)
     }
 
     /// Opens a key for reading, without counting that as a use of it, as `TYPE` and `TTL` do.
@@ -60,7 +60,7 @@ impl<'a> Context<'a> {
     #[inline(always)]
     pub fn look_up<'k>(&'k mut self, name: &'k [u8]) -> OpenKey<'k, 'a> {
         let key = self.peek(name);
-        key.touch(false);
+        key.place.touch(false, || key.changes.touches);
         key
     }
 

@@ -60,11 +60,6 @@ impl<'k, 'a> OpenKey<'k, 'a> {
     }
 
     #[inline(always)]
-    pub(super) fn touch(&self, writing: bool) {
-        self.place.touch(writing, || self.changes.touches);
-    }
-
-    #[inline(always)]
     pub fn name(&self) -> &'k [u8] {
         self.place.key().name
     }

@@ -19,10 +19,13 @@ const RECENCY: u8 = 0;
 const MODIFICATION: u8 = 1;
 const FREQUENCY: u8 = 2;
 
+/// Set for good once a use may need more than storing the tick.
+const CAREFUL: u64 = 1 << 63;
+
 #[derive(Default)]
 pub struct Usage {
-    /// The background thread winds it.
-    tick: plain::AtomicU32,
+    /// The tick, which the background thread winds, and [`CAREFUL`].
+    clock: plain::AtomicU64,
     minute: plain::AtomicU32,
     measure: plain::AtomicU8,
     is_limited: plain::AtomicBool,
@@ -36,9 +39,9 @@ impl Usage {
         let now = if self.is_limited.load(Relaxed) { now } else { now - now % 1000 };
         let tick = (now / TICK_MILLISECONDS) as u32;
         // Lifting the limit must not turn the clock back.
-        if self.tick.load(Relaxed).wrapping_sub(tick) >= 10 {
-            self.tick.store(tick, Relaxed);
-        }
+        _ = self.clock.try_update(Relaxed, Relaxed, |clock| {
+            ((clock as u32).wrapping_sub(tick) >= 10).then_some(clock & CAREFUL | u64::from(tick))
+        });
         self.minute.store((now / 60_000) as u32, Relaxed);
     }
 
@@ -49,9 +52,22 @@ impl Usage {
             _ => RECENCY,
         };
         self.measure.store(measure, Relaxed);
+        if measure != RECENCY {
+            self.take_care();
+        }
         self.is_limited.store(settings.maxmemory() != 0, Relaxed);
         self.log_factor.store(settings.lfu_log_factor(), Relaxed);
         self.decay_minutes.store(settings.lfu_decay_time(), Relaxed);
+    }
+
+    /// From now on, [`Self::touch`] asks whether a use counts.
+    pub fn take_care(&self) {
+        self.clock.fetch_or(CAREFUL, Relaxed);
+    }
+
+    #[inline]
+    fn tick(&self) -> u32 {
+        self.clock.load(Relaxed) as u32
     }
 
     #[inline]
@@ -62,7 +78,7 @@ impl Usage {
     /// The stamp of a new key.
     #[inline]
     pub fn fresh(&self) -> u32 {
-        if self.counts_frequency() { self.with_frequency(FIRST_FREQUENCY) } else { self.tick.load(Relaxed) }
+        if self.counts_frequency() { self.with_frequency(FIRST_FREQUENCY) } else { self.tick() }
     }
 
     fn with_frequency(&self, frequency: u8) -> u32 {
@@ -78,20 +94,30 @@ impl Usage {
         self.fresh().wrapping_sub(ticks as u32)
     }
 
-    /// `counts` is asked only if the stamp may have to change. A writer dirties the line anyway, so it does not look.
+    /// Records a use. A writer dirties the line anyway, so it does not look first.
     #[inline(always)]
     pub fn touch(&self, stamp: &AtomicU32, writing: bool, counts: impl FnOnce() -> bool) {
-        let tick = self.tick.load(Relaxed);
-        if (writing || stamp.load(Relaxed) != tick) && counts() {
-            match self.measure.load(Relaxed) {
-                FREQUENCY => self.count_use(stamp),
-                MODIFICATION if !writing => {}
-                _ => stamp.store(tick, Relaxed),
+        let clock = self.clock.load(Relaxed);
+        if writing || stamp.load(Relaxed) != clock as u32 {
+            if clock & CAREFUL == 0 {
+                return stamp.store(clock as u32, Relaxed);
+            }
+            std::hint::cold_path();
+            if counts() {
+                self.touch_with_care(stamp, writing);
             }
         }
     }
 
     #[inline(never)]
+    fn touch_with_care(&self, stamp: &AtomicU32, writing: bool) {
+        match self.measure.load(Relaxed) {
+            FREQUENCY => self.count_use(stamp),
+            MODIFICATION if !writing => {}
+            _ => stamp.store(self.tick(), Relaxed),
+        }
+    }
+
     fn count_use(&self, stamp: &AtomicU32) {
         let old = stamp.load(Relaxed);
         let frequency = self.frequency(old);
@@ -111,7 +137,7 @@ impl Usage {
     }
 
     pub fn idle_milliseconds(&self, stamp: u32) -> u64 {
-        u64::from(self.tick.load(Relaxed).wrapping_sub(stamp)) * TICK_MILLISECONDS
+        u64::from(self.tick().wrapping_sub(stamp)) * TICK_MILLISECONDS
     }
 
     /// How little a key is used: higher for a better one to evict.

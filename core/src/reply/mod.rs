@@ -165,6 +165,12 @@ impl Reply {
         self.blob(b'$', bytes.as_ref())
     }
 
+    /// [`Self::bulk`], compiled into a loop over a collection.
+    #[inline(always)]
+    pub fn element(&mut self, bytes: &[u8]) {
+        _ = self.blob(b'$', bytes);
+    }
+
     /// An integer as a string.
     pub fn bulk_integer(&mut self, value: impl itoa::Integer) -> Result<()> {
         self.bulk(itoa::Buffer::new().format(value))
@@ -183,9 +189,10 @@ impl Reply {
         &mut self,
         items: impl IntoIterator<Item: AsRef<[u8]>, IntoIter: ExactSizeIterator>,
     ) -> Result<()> {
-        let mut items = items.into_iter();
+        let items = items.into_iter();
         self.array(items.len())?;
-        items.try_for_each(|item| self.bulk(item))
+        items.for_each(|item| self.element(item.as_ref()));
+        Ok(())
     }
 
     /// A missing string.
@@ -203,8 +210,13 @@ impl Reply {
     pub fn double(&mut self, value: f64) -> Result<()> {
         match (self.protocol, self.encoding) {
             (Protocol::Resp3, Encoding::Packed) => self.header(b',', value.to_bits() as i64),
-            _ => self.double_text(FloatText::new(value).as_bytes()),
+            _ => self.print_double(value),
         }
+    }
+
+    #[inline(never)]
+    fn print_double(&mut self, value: f64) -> Result<()> {
+        self.double_text(FloatText::new(value).as_bytes())
     }
 
     /// A double that the command prints in a way of its own.

@@ -42,6 +42,24 @@ impl<'a> Reader<'a> {
         Some(bytes)
     }
 
+    /// The same for the header of an array.
+    #[inline(always)]
+    pub fn next_array(&mut self) -> Option<usize> {
+        self.next_number(b'*', |length| usize::try_from(length).ok())
+    }
+
+    /// The same for a double.
+    #[inline(always)]
+    pub fn next_double(&mut self) -> Option<f64> {
+        self.next_number(b',', |bits| Some(f64::from_bits(bits as u64)))
+    }
+
+    #[inline(always)]
+    fn next_number<T>(&mut self, wanted: u8, convert: impl FnOnce(i64) -> Option<T>) -> Option<T> {
+        let (&[kind, number @ ..], rest) = self.0.split_first_chunk::<9>()?;
+        convert(i64::from_le_bytes(number)).filter(|_| kind == wanted).inspect(|_| self.0 = rest)
+    }
+
     /// The bytes that have not been read.
     pub fn rest(&self) -> &'a [u8] {
         self.0

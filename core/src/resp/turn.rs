@@ -166,7 +166,6 @@ impl Turn<'_> {
             let request = std::mem::replace(&mut input, rest);
             // After two of a kind, more are likely. The rest of a subcommand's name lies beyond the opening.
             if std::ptr::eq(std::mem::replace(&mut last, command), command)
-                && key.is_some()
                 && !command.is_subcommand()
                 && let Some(opening) = Opening::of(request, &arguments[start..])
             {
@@ -174,9 +173,10 @@ impl Turn<'_> {
                 while has_room(calls, input)
                     && let Some(rest) = opening.take_whole(input, arguments)
                 {
-                    let (key, end) = (keyspace.key(arguments[start + 1]), arguments.len());
-                    lookahead.add(key);
-                    calls.push(Call { command, key: Some(key), start, end, unread: rest.len() + beyond });
+                    let key =
+                        name.map(|_| keyspace.key(arguments[start + 1])).inspect(|&key| lookahead.add(key));
+                    let end = arguments.len();
+                    calls.push(Call { command, key, start, end, unread: rest.len() + beyond });
                     (input, start) = (rest, end);
                 }
             }

@@ -121,13 +121,11 @@ impl Session {
         key: impl AsRef<[u8]>,
         mut read: impl FnMut(Option<&[u8]>) -> R,
     ) -> Result<R> {
-        match self.try_get(key.as_ref(), &mut read) {
-            Some(result) => Ok(result),
-            None => {
-                std::hint::cold_path();
-                self.ask_string(&[b"get", key.as_ref()]).map(read)
-            }
+        if let Some(result) = self.try_get(key.as_ref(), &mut read) {
+            return Ok(result);
         }
+        std::hint::cold_path();
+        self.ask_string(&[b"get", key.as_ref()]).map(read)
     }
 
     #[inline(never)]

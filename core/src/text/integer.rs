@@ -1,10 +1,18 @@
 //! Redis's integers: decimal, and in the one form that prints back the same.
 
 /// Refuses a plus sign, spaces, leading zeros, `-0` and anything outside `i64`.
-#[inline]
+#[inline(always)]
 pub fn parse_integer(text: &[u8]) -> Option<i64> {
+    match text {
+        [digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
+        b"-1" => Some(-1),
+        _ => parse_nonzero(text),
+    }
+}
+
+#[inline(never)]
+fn parse_nonzero(text: &[u8]) -> Option<i64> {
     let (negative, digits) = match text {
-        [b'0'] => return Some(0),
         [b'-', digits @ ..] => (true, digits),
         digits => (false, digits),
     };

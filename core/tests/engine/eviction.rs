@@ -81,6 +81,25 @@ fn keys_that_are_read_outlive_the_rest_unless_only_writes_count() {
 }
 
 #[test]
+fn a_client_with_no_touch_leaves_keys_idle_unless_it_touches_them() {
+    let store = Store::new();
+    let (mut session, mut other) = (store.session(), store.session());
+    run(&mut session, "CLIENT NO-TOUCH on");
+    for (command, touches) in
+        [("GET k", false), ("STRLEN k", false), ("APPEND k v", false), ("TOUCH k", true)]
+    {
+        other.set("k", "v").unwrap();
+        store.advance_clock(Duration::from_secs(100));
+        run(&mut session, command);
+        let is_fresh =
+            |session: &mut Session| matches!(run(session, "OBJECT IDLETIME k"), Value::Integer(..50));
+        assert_eq!(is_fresh(&mut other), touches, "{command}");
+        run(&mut other, command);
+        assert!(is_fresh(&mut other), "{command}");
+    }
+}
+
+#[test]
 fn volatile_ttl_evicts_what_would_expire_first() {
     let mut session = limited("volatile-ttl");
     (0..200).for_each(|number| session.set_ex(format!("late{number}"), VALUE, LONG * 2).unwrap());

@@ -67,6 +67,10 @@ impl Parameter {
     pub const fn returns(self, shape: Shape) -> Self {
         Self { shape: Some(shape), ..self }
     }
+
+    const fn is_simple(&self) -> bool {
+        matches!(self.kind, Kind::Value) && self.conflicts == 0 && self.shape.is_none()
+    }
 }
 
 pub struct Row {
@@ -79,6 +83,8 @@ pub struct Row {
     named: usize,
     /// How many parameters have to be looked at even when they are not given.
     needed: usize,
+    /// How many parameters at the start are nothing but values.
+    simple: usize,
     /// See [`plain_counts`].
     plain: u32,
 }
@@ -102,8 +108,12 @@ impl Row {
             }
             place += 1;
         }
+        let mut simple = 0;
+        while simple < parameters.len() && parameters[simple].is_simple() {
+            simple += 1;
+        }
         let plain = plain_counts(parameters, needed);
-        Self { method, name, command: OnceLock::new(), parameters, shape, named, needed, plain }
+        Self { method, name, command: OnceLock::new(), parameters, shape, named, needed, simple, plain }
     }
 
     /// Writes the command's words and says which shape its result has, if the row covers this call.
@@ -160,7 +170,14 @@ impl Row {
 
         let mut given = [None; MOST_PARAMETERS];
         let mut count = positional.len().max(self.needed);
-        given.iter_mut().zip(positional).for_each(|(slot, &value)| *slot = Some(value));
+        let spelt = positional.len().min(self.simple);
+        for (place, &value) in positional.iter().enumerate() {
+            if place < spelt {
+                words.push_value(value)?;
+            } else {
+                given[place] = Some(value);
+            }
+        }
         for (name, &value) in names.iter().zip(by_name) {
             let name = text_of(name.as_borrowed())?;
             let unfilled = &self.parameters[positional.len()..self.named];
@@ -169,9 +186,10 @@ impl Row {
             count = count.max(place + 1);
         }
 
-        let (mut shape, mut conflicts, mut pairs, mut last_was_used) = (self.shape, 0, None, false);
+        let (mut shape, mut conflicts, mut pairs, mut last_was_used) = (self.shape, 0, None, spelt > 0);
         // One more than were given, since that may be a missing partner.
-        for (parameter, value) in self.parameters.iter().zip(given).take(count + 1) {
+        let unspelt = spelt..self.parameters.len().min(count + 1);
+        for (parameter, &value) in self.parameters[unspelt.clone()].iter().zip(&given[unspelt]) {
             let present = value.filter(|value| !value.is_none());
             let used = match parameter.kind {
                 Kind::Pairs | Kind::ScoredPairs | Kind::OptionalPairs if present.is_some() => {

@@ -15,6 +15,7 @@ pub const COMMANDS: &[Command] = &[
     command("client|setinfo", 4, OWN, Keys::NONE, set_info),
     command("client|reply", 3, OWN, Keys::NONE, choose_replies),
     command("client|no-touch", 3, OWN, Keys::NONE, |cx, args, reply| {
+        cx.engine.keyspace.usage.take_care();
         switch(cx, args, Modes::NO_TOUCH, reply)
     }),
     command("client|no-evict", 3, OWN | ADMIN, Keys::NONE, |cx, args, reply| {

@@ -189,7 +189,11 @@ fn with_due<'k>(cx: &'k mut Context, name: &'k [u8]) -> Result<Option<(&'k Hash,
 fn hgetall(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let Some(hash) = cx.read_hash(args.bytes()?, Fields::All)? else { return reply.map(0) };
     reply.map(hash.len())?;
-    hash.iter().try_for_each(|(name, value)| reply.bulk(name).and_then(|()| reply.bulk(value)))
+    for (name, value) in hash {
+        reply.element(name);
+        reply.element(value);
+    }
+    Ok(())
 }
 
 fn column(

@@ -91,9 +91,7 @@ fn lindex(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
 fn lrange(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {
     let (key, start, stop) = (args.bytes()?, args.integer()?, args.integer()?);
     let Some(list) = cx.read::<List>(key)? else { return reply.array(0) };
-    let range = index_range(start, stop, list.len());
-    reply.array(range.len())?;
-    list.range(range).try_for_each(|element| reply.bulk(element))
+    reply.bulks(list.range(index_range(start, stop, list.len())))
 }
 
 fn lpos(cx: &mut Context, mut args: Args, reply: &mut Reply) -> Result<()> {

@@ -88,7 +88,7 @@ impl Layout {
             if self == Self::Pairs {
                 reply.array(2)?;
             }
-            reply.bulk(entry.member)?;
+            reply.element(entry.member);
             if self != Self::Members {
                 reply.double(entry.score)?;
             }

@@ -25,7 +25,7 @@ enum Bounds<'a> {
 }
 
 impl<'a> Bounds<'a> {
-    #[inline]
+    #[inline(always)]
     fn parse(by: By, low: &'a [u8], high: &'a [u8]) -> Result<Self> {
         let both = |parse: fn(&'a [u8]) -> Option<_>| Some([parse(low)?, parse(high)?]);
         match by {
@@ -41,7 +41,7 @@ impl<'a> Bounds<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ranks(self, set: &SortedSet, direction: Direction) -> Range<usize> {
         match self {
             Self::Rank([start, stop]) => direction.within(0..set.len(), index_range(start, stop, set.len())),
@@ -77,7 +77,7 @@ struct Query<'a> {
 
 impl<'a> Query<'a> {
     /// The older commands have `fixed` in their names what `ZRANGE` takes as options.
-    #[inline]
+    #[inline(always)]
     fn parse(mut args: Args<'a>, fixed: Option<(By, Direction)>, may_have_scores: bool) -> Result<Self> {
         let (from, to) = (args.bytes()?, args.bytes()?);
         let (mut by, mut direction) = fixed.unzip();
@@ -113,7 +113,7 @@ impl<'a> Query<'a> {
         Ok(Self { bounds: Bounds::parse(by, low, high)?, direction, limit, with_scores })
     }
 
-    #[inline]
+    #[inline(always)]
     fn ranks(&self, set: &SortedSet) -> Range<usize> {
         self.direction.within(self.bounds.ranks(set, self.direction), self.limit.clone())
     }

@@ -374,7 +374,7 @@ enum Source<'a> {
 impl<'a> Iterator for Entries<'a> {
     type Item = Entry<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Entry<'a>> {
         match &mut self.0 {
             Source::Small(elements, timed) => {

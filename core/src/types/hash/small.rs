@@ -26,7 +26,7 @@ pub fn stride(timed: bool) -> usize {
     2 + usize::from(timed)
 }
 
-#[inline]
+#[inline(always)]
 pub fn next_field<'a>(elements: &mut Elements<'a>, timed: bool) -> Option<Field<'a>> {
     let (name, value) = elements.next_pair()?;
     let deadline = if timed { elements.next()?.try_into().ok().map(i64::from_le_bytes) } else { None };

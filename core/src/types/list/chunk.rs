@@ -17,6 +17,12 @@ struct Window {
 }
 
 impl Window {
+    /// An empty one, with room for `size` bytes at that end.
+    fn with_room(end: End, size: usize) -> Self {
+        let start = if end == End::Left { size } else { 0 };
+        Self { storage: vec![0; size].into(), start, end: start }
+    }
+
     #[inline]
     fn bytes(&self) -> &[u8] {
         &self.storage[self.start..self.end]
@@ -105,6 +111,12 @@ impl Chunk {
         }
         chunks.iter_mut().for_each(Self::shrink);
         chunks
+    }
+
+    /// An empty chunk with room at that end for as much as this one holds.
+    pub fn successor(&self, end: End) -> Self {
+        let bytes = Window::with_room(end, self.bytes.bytes().len().min(MAX_BYTES));
+        Self { lengths: Window::with_room(end, self.len()), bytes }
     }
 
     #[inline]

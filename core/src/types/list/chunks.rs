@@ -55,6 +55,14 @@ impl Chunks {
         self.links[number].chunk.run()
     }
 
+    /// The elements in the chunks of those numbers, which come before the last.
+    pub fn len_of(&self, numbers: Range<usize>) -> usize {
+        if numbers.is_empty() {
+            return 0;
+        }
+        (self.links[numbers.end].position - self.links[numbers.start].position) as usize
+    }
+
     /// The number of the chunk that holds `index`, and the index within it.
     #[inline]
     pub fn locate(&self, index: usize) -> (usize, usize) {
@@ -82,10 +90,14 @@ impl Chunks {
     }
 
     fn push_chunk(&mut self, end: End, element: &[u8]) {
+        let mut chunk = Chunk::default();
         if let Some(number) = self.outermost(end) {
             self.edit(number, Chunk::shrink);
+            // A list that is long already is likely to fill another such chunk.
+            if self.links.len() > 2 {
+                chunk = self.links[number].chunk.successor(end);
+            }
         }
-        let mut chunk = Chunk::default();
         chunk.push(end, element);
         self.attach(end, Arc::new(chunk));
     }

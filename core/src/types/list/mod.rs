@@ -182,14 +182,18 @@ impl List {
     }
 
     /// `range` must lie within the list.
+    #[inline(always)]
     pub fn range(&self, range: Range<usize>) -> Elements<'_> {
-        let chunks = match &self.0 {
-            _ if range.is_empty() => return Elements::default(),
+        match &self.0 {
+            _ if range.is_empty() => Elements::default(),
             Form::Packed(buffer) => {
-                return Elements { front: packed_run(buffer).slice(range), ..Elements::default() };
+                Elements { front: packed_run(buffer).slice(range), ..Elements::default() }
             }
-            Form::Chunked(chunks) => chunks,
-        };
+            Form::Chunked(chunks) => Self::range_of(chunks, range),
+        }
+    }
+
+    fn range_of(chunks: &Chunks, range: Range<usize>) -> Elements<'_> {
         let ((first, start), (last, end)) = (chunks.locate(range.start), chunks.locate(range.end - 1));
         let front = chunks.run(first);
         if first == last {
@@ -285,7 +289,28 @@ impl<'a> Iterator for Elements<'a> {
         }
         self.front.next()
     }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let between = self.chunks.map_or(0, |chunks| chunks.len_of(self.between.clone()));
+        let length = self.front.len() + between + self.back.len();
+        (length, Some(length))
+    }
+
+    #[inline]
+    fn fold<T, F: FnMut(T, Self::Item) -> T>(mut self, mut result: T, mut step: F) -> T {
+        loop {
+            result = self.front.fold(result, &mut step);
+            self.front = match self.between.next().zip(self.chunks) {
+                Some((number, chunks)) => chunks.run(number),
+                None if self.back.len() == 0 => return result,
+                None => std::mem::take(&mut self.back),
+            };
+        }
+    }
 }
+
+impl ExactSizeIterator for Elements<'_> {}
 
 impl DoubleEndedIterator for Elements<'_> {
     #[inline]

@@ -89,8 +89,11 @@ impl Run<'_> {
         start..start + rest.offset(range.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn slice(&self, range: Range<usize>) -> Self {
+        if range == (0..self.len()) {
+            return self.clone();
+        }
         Self { bytes: &self.bytes[self.span(range.clone())], lengths: &self.lengths[range] }
     }
 }
@@ -98,7 +101,7 @@ impl Run<'_> {
 impl<'a> Iterator for Run<'a> {
     type Item = &'a [u8];
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         let length = *self.lengths.split_off_first()?;
         if length < LONG {

@@ -59,6 +59,11 @@ fn changes_match_a_deque_and_leave_clones_alone() {
                 let range = start..model.len().min(start + random.usize(..20));
                 assert_eq!(list.get(start), model.get(start).map(Vec::as_slice));
                 assert_eq!(list.peek(End::Right), model.back().map(Vec::as_slice));
+                let mut folded = Vec::new();
+                list.range(range.clone()).for_each(|element| folded.push(element));
+                assert!(
+                    folded.len() == list.range(range.clone()).len() && list.range(range.clone()).eq(folded)
+                );
                 assert!(list.range(range.clone()).eq(model.range(range).map(Vec::as_slice)));
             }
             assert_same(&list, &model);

@@ -121,13 +121,13 @@ trait Hashes
     }
 
     /** Takes fields and values in turn, or one array of them. */
-    public function hSet(string $key, mixed ...$pairs): self|int|false
+    public function hSet(string $key, mixed $field = null, mixed $value = null, mixed ...$more): self|int|false
     {
-        if (\count($pairs) === 2 && \is_string($pairs[0] ?? null) && $this->mode === self::ATOMIC) {
-            $reply = $this->link->setField($this->prefix . $key, $pairs[0], (string) $pairs[1]);
+        if (\func_num_args() === 3 && \is_string($field) && $this->mode === self::ATOMIC) {
+            $reply = $this->link->setField($this->prefix . $key, $field, (string) $value);
             return \is_int($reply) ? $reply : $this->finish($reply);
         }
-        $words = \is_array($pairs[0] ?? null) ? Words::pairs($pairs[0]) : $pairs;
+        $words = \is_array($field) ? Words::pairs($field) : \array_slice(\func_get_args(), 1);
         return $this->send(['HSET', $this->prefix . $key, ...$words]);
     }
 
