@@ -215,6 +215,7 @@ impl Journal {
         while engine.persistence.tasks.rest(TICK) {
             let policy = engine.settings.appendfsync();
             self.log.use_mappings(policy != AppendFsync::Always);
+            self.log.reserve_ahead();
             if policy != AppendFsync::No && last_sync.elapsed() >= SYNC_INTERVAL {
                 last_sync = Instant::now();
                 self.log.sync();

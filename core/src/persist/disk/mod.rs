@@ -52,7 +52,7 @@ pub trait File: Send + Sync {
     /// Sets disk space aside for a range, where the file system can. New space reads as zeros.
     fn allocate(&self, range: Range<u64>) -> io::Result<()>;
 
-    /// Maps a range, unless a write to the mapping could raise a signal on this file system.
+    /// Maps a range that has been allocated or written, unless a write to the mapping could raise a signal on this file system.
     fn map(&self, range: Range<u64>) -> io::Result<Option<Mapping>>;
 
     fn truncate(&self, length: u64) -> io::Result<()>;

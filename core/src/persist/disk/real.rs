@@ -6,6 +6,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Access, Disk, File, Mapping};
 use crate::fork::Private;
@@ -28,7 +29,7 @@ impl Disk for RealDisk {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
         let write = access == Access::Write;
         let open = || fs::OpenOptions::new().read(true).write(write).create(write).mode(0o600).open(path);
-        Ok(Box::new(RealFile(Private::open(open)?)))
+        Ok(Box::new(RealFile(Private::open(open)?, AtomicBool::new(false))))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -52,7 +53,8 @@ impl Disk for RealDisk {
     }
 }
 
-struct RealFile(Private<fs::File>);
+/// With whether the file system has set space aside for it. Asking again could wait for the disk.
+struct RealFile(Private<fs::File>, AtomicBool);
 
 impl File for RealFile {
     fn length(&self) -> io::Result<u64> {
@@ -70,12 +72,12 @@ impl File for RealFile {
 
     fn allocate(&self, range: Range<u64>) -> io::Result<()> {
         check_size_limit(range.end)?;
-        system::allocate(&self.0, &range).map(drop)
+        system::allocate(&self.0, &range).map(|has_space| self.1.store(has_space, Relaxed))
     }
 
     fn map(&self, range: Range<u64>) -> io::Result<Option<Mapping>> {
         check_size_limit(range.end)?;
-        if system::overwrites_in_place(&self.0) && system::allocate(&self.0, &range)? {
+        if self.1.load(Relaxed) && system::overwrites_in_place(&self.0) {
             return Mapping::new(&self.0, range).map(Some);
         }
         Ok(None)

@@ -30,6 +30,8 @@ const SMALLEST_WINDOW: u64 = 1 << 16;
 const LARGEST_WINDOW: u64 = 1 << 22;
 /// Windows are sized to last about this long. A sync writes out their unused pages too.
 const WINDOW_LIFE: Duration = Duration::from_millis(40);
+/// Finding space can wait long for a busy disk. So a busy log has its space for this many windows ahead.
+const WINDOWS_AHEAD: u64 = 32;
 
 /// Why the log takes no writes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub struct Successor {
     file: LogFile,
     marks: Option<Mapping>,
     window: Option<Window>,
+    reserved: u64,
 }
 
 pub struct Log {
@@ -173,13 +176,27 @@ impl Log {
         let Range { start, end } = lock(&self.tail).window.range;
         let range = FIRST_RECORD..(end - start).max(SMALLEST_WINDOW).next_multiple_of(SMALLEST_WINDOW);
         // Without space it starts with no window, and `find_space` reports that in its turn.
-        let has_space = file.named.file.allocate(range.start..range.end + RESERVE).is_ok();
-        let window = has_space.then(|| Window { mapping: self.map(&file, range.clone()), range });
-        Successor { marks: window.as_ref().and_then(|_| self.map(&file, 0..FIRST_RECORD)), window, file }
+        let mut wishes = [self.space_ahead(), 0].map(|ahead| range.end + ahead + RESERVE).into_iter();
+        let reserved = wishes.find(|&end| file.named.file.allocate(range.start..end).is_ok());
+        let window = reserved.map(|_| Window { mapping: self.map(&file, range.clone()), range });
+        let marks = reserved.and_then(|_| self.map(&file, 0..FIRST_RECORD));
+        Successor { file, marks, window, reserved: reserved.unwrap_or(0) }
+    }
+
+    fn space_ahead(&self) -> u64 {
+        let Range { start, end } = lock(&self.tail).window.range;
+        (end - start).saturating_sub(2 * SMALLEST_WINDOW) * WINDOWS_AHEAD
+    }
+
+    /// Sets space aside before it is needed, so that preparing a window need not. A lack of it is no fault yet.
+    pub fn reserve_ahead(&self) {
+        if let ahead @ 1.. = self.space_ahead() {
+            _ = self.make_room(ahead);
+        }
     }
 
     /// Sends all later records to a new file. True if the old one lacks something.
-    pub fn switch_to(&self, Successor { file, marks, window }: Successor) -> bool {
+    pub fn switch_to(&self, Successor { file, marks, window, reserved }: Successor) -> bool {
         let mut tail = lock(&self.tail);
         if tail.closed {
             return false;
@@ -194,7 +211,7 @@ impl Log {
         }
         tail.retire_windows();
         tail.base += length;
-        tail.reserved = window.as_ref().map_or(0, |window| window.range.end + RESERVE);
+        tail.reserved = reserved;
         (tail.file, tail.end, tail.shut) = (Arc::new(file), FIRST_RECORD, false);
         (tail.marks, tail.window, tail.wants_window) = (marks, window.unwrap_or_default(), true);
         self.window_wanted.notify_one();
