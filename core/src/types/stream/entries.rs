@@ -190,7 +190,13 @@ impl Entries {
         if self.nodes[index].1.live() == 1 {
             self.remove_node(index);
         } else {
-            self.change_node(index, |node| node.delete(slot));
+            let is_sealed = index + 1 < self.nodes.len();
+            self.change_node(index, |node| {
+                node.delete(slot);
+                if is_sealed {
+                    node.squeeze();
+                }
+            });
             self.len -= 1;
         }
         self.history.max_deleted_id = self.history.max_deleted_id.max(id);

@@ -4,8 +4,8 @@
 //! first entry's, its sequence number, a count of strings, and the strings. A count of zero means that the entry
 //! has the first entry's names and stores only its values. Numbers and lengths are LEB128.
 //!
-//! A deleted entry keeps its bytes and its place until the whole node goes, as in Redis. `MAXLEN ~` removes whole
-//! nodes, so a node also ends exactly where Redis would end it.
+//! A deleted entry keeps its slot until the whole node goes, as in Redis. `MAXLEN ~` removes whole nodes, so a node
+//! also ends exactly where Redis would end it.
 
 use super::StreamId;
 use crate::text::parse_integer;
@@ -178,6 +178,36 @@ impl Node {
     pub(super) fn delete(&mut self, slot: usize) {
         self.offsets[slot] |= DELETED;
         self.live -= 1;
+    }
+
+    /// Drops the bytes of deleted entries, each time that the live ones have come down to a quarter.
+    ///
+    /// The first and last slots keep their IDs. Any other deleted one takes that of the slot before, so IDs still rise.
+    pub(super) fn squeeze(&mut self) {
+        if ![4, 16, 64].iter().any(|share| self.live == self.slots() / share) {
+            return;
+        }
+        let mut bytes = self.bytes[..(self.offsets[0] & !DELETED) as usize].to_vec();
+        let mut offsets = Vec::<u32>::with_capacity(self.slots());
+        for (slot, &offset) in self.offsets.iter().enumerate() {
+            let rest = match self.entry(slot) {
+                Some(Entry { mut fields, .. }) => {
+                    fields.by_ref().count();
+                    fields.values
+                }
+                None if slot == 0 || slot + 1 == self.slots() => self.open(offset).1,
+                None => {
+                    offsets.push(offsets[slot - 1] | DELETED);
+                    continue;
+                }
+            };
+            offsets.push(bytes.len() as u32 | offset & DELETED);
+            bytes.extend_from_slice(
+                &self.bytes[(offset & !DELETED) as usize..self.bytes.len() - rest.0.len()],
+            );
+        }
+        self.offsets.copy_from_slice(&offsets);
+        self.bytes = bytes.as_slice().into();
     }
 
     #[inline]

@@ -84,6 +84,21 @@ fn entries_behave_as_a_sorted_map_and_clones_stay_as_they_were() {
 }
 
 #[test]
+fn deleting_most_entries_frees_their_bytes_and_keeps_the_rest() {
+    let (mut random, value) = (Rng::with_seed(1), [b'x'; 25]);
+    let mut stream = numbered(1000, &value, NodeLimits::default());
+    let (mut model, full): (Model, _) =
+        (owned(stream.entries().ascending(StreamId::MIN)).into_iter().collect(), stream.heap_bytes());
+    let mut ids: Vec<_> = model.keys().copied().collect();
+    random.shuffle(&mut ids);
+    for id in &ids[..960] {
+        assert!(stream.entries_mut().delete(*id) && model.remove(id).is_some());
+        assert_holds(&stream, &model, ids[random.usize(..ids.len())]);
+    }
+    assert!(stream.heap_bytes() < full / 3);
+}
+
+#[test]
 fn nodes_end_where_those_of_redis_do() {
     let first_node =
         |value: &[u8]| numbered(200, value, NodeLimits::default()).entries().nodes().next().unwrap().live();
