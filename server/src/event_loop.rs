@@ -133,6 +133,7 @@ impl EventLoop {
         if !self.timers.is_empty() || self.has_idle_timeout() {
             self.pass_time(Instant::now());
         }
+        debug_assert_eq!(self.queue.len(), self.slots.iter().filter(|(_, slot)| slot.is_queued).count());
         self.rounds += 1;
         let (round, waiting) = (self.rounds, self.queue.len());
         for served in (0..waiting).step_by(GROUP) {
@@ -307,7 +308,10 @@ impl EventLoop {
             && self.poll.registry().reregister(peer.stream.source(), Token(index), interest).is_err();
         if peer.status == Status::Closed || is_lost {
             self.set_timer(index, None);
-            self.slots.remove(index);
+            // The slot's next connection must not get two turns in one group.
+            if self.slots.remove(index).is_queued {
+                self.queue.retain(|&queued| queued != index);
+            }
             return;
         }
         let mut deadline = peer.connection.deadline(&peer.client);

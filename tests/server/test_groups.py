@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
@@ -86,3 +87,16 @@ def test_a_busy_script_holds_up_no_reply_of_its_group(server: Server, crowd: lis
     eventually(lambda: ask(crowd[0], "SCRIPT", "KILL") == "OK")
     assert "killed" in plain(runner.read())
     assert all(ask(connection, "PING") == "PONG" for connection in crowd)
+
+
+def test_a_connection_that_leaves_after_a_sync_leaves_no_turn_behind(tmp_path: Path) -> None:
+    flags = ("--threads", "1", "--dir", str(tmp_path), "--appendonly", "yes", "--appendfsync", "always")
+    with start_kermes(*flags) as server, socket.create_connection(("127.0.0.1", server.port), 30) as leaver:
+        leaver.sendall(b"PING\r\n")
+        assert leaver.recv(7) == b"+PONG\r\n"
+        with stopped(server):
+            leaver.sendall(b"SET k v\r\nQUIT\r\n")
+            leaver.shutdown(socket.SHUT_WR)
+        assert leaver.recv(10, socket.MSG_WAITALL) == b"+OK\r\n" * 2
+        with server.connect() as newcomer:
+            assert newcomer.pipeline([("GET", "k")] * 2000) == [("$", b"v")] * 2000
