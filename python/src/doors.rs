@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
 use crate::bell::Bell;
-use crate::interpreter::take_interrupt;
+use crate::interpreter::{is_main_thread, take_interrupt};
 use crate::line::Line;
 
 /// It is imported ahead of time, because importing may run Python code, and with that any signal's handler.
@@ -67,7 +67,10 @@ impl Door for Signals {
         // Attaching can take a whole switch interval, for which the script stands still.
         const INTERVAL: Duration = Duration::from_millis(50);
         if self.raised.is_none() && self.looked.get_or_insert_with(Instant::now).elapsed() >= INTERVAL {
-            self.raised = Python::try_attach(|py| self.look(py).err()).flatten();
+            // Any other thread would never come back from attaching at exit, and so never release its locks.
+            if is_main_thread() {
+                self.raised = Python::try_attach(|py| self.look(py).err()).flatten();
+            }
             self.looked = None;
         }
         self.raised.is_some() || self.bell.is_cut()

@@ -237,6 +237,12 @@ pub fn after_exit(_attached: Python<'_>, handler: extern "C" fn()) -> PyResult<(
     is_registered.then_some(()).ok_or_else(refusal)
 }
 
+/// Whether this is the process's first thread, which is where Python handles signals.
+pub fn is_main_thread() -> bool {
+    // SAFETY: neither call has any effect.
+    unsafe { libc::gettid() == libc::getpid() }
+}
+
 /// Whether Ctrl-C has been pressed, if this is the main thread. Its handler will then not run for it.
 pub fn take_interrupt(_attached: Python<'_>) -> bool {
     // SAFETY: the thread is attached.

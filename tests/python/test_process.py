@@ -171,6 +171,30 @@ def test_exit_with_busy_and_blocked_threads_is_clean():
     assert [output_of(program) for _ in range(3)] == [""] * 3
 
 
+def test_a_finalizer_is_not_left_waiting_for_the_script_of_a_daemon_thread():
+    program = """
+        import sys, threading, time, kermes
+        r, other = kermes.Redis(), kermes.Redis()
+        other.config_set("busy-reply-threshold", 2000)
+        other.llen("key")
+        class Last:
+            def __del__(self, other=other):
+                try:
+                    other.llen("key")
+                except Exception:
+                    pass
+        last = Last()
+        script = "redis.call('LLEN', 'key') while true do end"
+        threading.Thread(target=r.eval, args=[script, 0], daemon=True).start()
+        time.sleep(0.2)
+        sys.setswitchinterval(100)
+        end = time.monotonic() + 0.2
+        while time.monotonic() < end:
+            pass
+    """
+    assert output_of(program) == ""
+
+
 @pytest.mark.parametrize(
     "checker",
     [["mypy"], pytest.param(["pyright", "--pythonpath", sys.executable], marks=pytest.mark.outside)],
