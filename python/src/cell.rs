@@ -21,7 +21,7 @@ pub struct TryCell<T> {
 unsafe impl<T: Send> Sync for TryCell<T> {}
 
 impl<T> TryCell<T> {
-    pub fn new(value: T) -> Self {
+    pub const fn new(value: T) -> Self {
         Self { entered: AtomicBool::new(false), value: UnsafeCell::new(value) }
     }
 

@@ -12,6 +12,7 @@ mod conversation;
 mod doors;
 mod engine;
 mod family;
+mod field_names;
 mod fork;
 mod interpreter;
 mod line;

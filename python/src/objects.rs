@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PySet, PyString};
 use pyo3::{IntoPyObjectExt, intern};
 
+use crate::field_names;
 use crate::interpreter::{Object, call, new_bytes, new_list, new_pair, new_text, raised};
 
 /// What a response callback does to a reply.
@@ -79,6 +80,11 @@ impl Style {
 
     pub fn undecoded(self) -> Self {
         Self { errors: None, ..self }
+    }
+
+    #[inline(always)]
+    pub fn decodes(self) -> bool {
+        self.errors.is_some()
     }
 
     /// Whether [`Self::string`] is sure to run no Python code.
@@ -205,7 +211,11 @@ impl<'a, 'py> Objects<'a, 'py> {
     fn dict(&mut self, pairs: usize) -> Option<Object<'py>> {
         let dict = PyDict::new(self.py);
         for _ in 0..pairs {
-            raised(self.py, dict.set_item(self.element()?, self.element()?))?;
+            let name = match (pairs <= field_names::MOST_FIELDS).then(|| self.reader.next_bulk()).flatten() {
+                Some(name) => field_names::object(self.py, self.style, name),
+                None => self.element(),
+            };
+            raised(self.py, dict.set_item(name?, self.element()?))?;
         }
         Some(dict.into_any())
     }

@@ -225,3 +225,14 @@ def test_undecodable_replies_follow_the_error_handler(kermes_store, r):
     with pytest.raises(UnicodeDecodeError):
         strict.lrange("list", 0, -1)
     assert strict.ping()
+
+
+def test_field_names_come_back_in_each_client_s_own_type():
+    store, rng = kermes.Store(), random.Random(1)
+    raw, decoding = kermes.Redis(store=store), kermes.Redis(store=store, decode_responses=True)
+    for _ in range(2000):
+        fields = {"".join(rng.choices("abé", k=rng.randrange(9))): "v" for _ in range(rng.randint(1, 4))}
+        raw.delete("record")
+        raw.hset("record", mapping=fields)
+        assert raw.hgetall("record") == {name.encode(): b"v" for name in fields}
+        assert decoding.hgetall("record") == fields

@@ -34,11 +34,16 @@ impl Keyword {
                 .zip(&argument[..length])
                 .for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
         } else {
-            // All the bytes at once take a few vector instructions.
-            bytes[..length].copy_from_slice(argument);
-            bytes.make_ascii_lowercase();
+            Self::copy_in_lower_case(argument, &mut bytes);
         }
         Self { bytes, length }
+    }
+
+    /// On its own, this takes a few vector instructions. Inlined, it is taken apart byte by byte.
+    #[inline(never)]
+    fn copy_in_lower_case(argument: &[u8], bytes: &mut [u8; 32]) {
+        bytes[..argument.len()].copy_from_slice(argument);
+        bytes.make_ascii_lowercase();
     }
 }
 
