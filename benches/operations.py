@@ -98,7 +98,7 @@ def slowest_replies(options: argparse.Namespace) -> Iterator[Row]:
             rate = round(
                 1e9 / 2 / statistics.median(load.run(servers[1], CONNECTIONS, 1, 150, 0)[0] for _ in range(5))
             )
-            rounds = [list(itertools.chain(*map(percentiles, servers))) for _ in range(options.rounds)]
+            rounds = [list(itertools.chain(*map(percentiles, servers))) for _ in range(options.rounds * 3)]
             medians = list(map(statistics.median, zip(*rounds, strict=True)))
             for percentile, ours, theirs in zip(("p99", "p99.9"), medians[:2], medians[2:], strict=True):
                 yield row(f"{percentile} of {name} at half of Redis's peak", ours, theirs, REDIS, "µs", 1)

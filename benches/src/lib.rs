@@ -12,7 +12,7 @@ use mio::net::TcpStream;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
-pub use waits::Waits;
+pub use waits::{NAP, Waits};
 
 pub type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

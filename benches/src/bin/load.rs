@@ -9,7 +9,7 @@
 
 use std::time::{Duration, Instant};
 
-use kermes_benches::{Bundle, Connection, Result, Waits, arguments};
+use kermes_benches::{Bundle, Connection, NAP, Result, Waits, arguments};
 use mio::{Events, Interest, Poll, Token};
 
 fn main() -> Result<()> {
@@ -38,12 +38,12 @@ fn main() -> Result<()> {
     let (mut sent_at, mut waits) = (vec![None; all.len()], Waits::new()?);
     let mut bundle = Bundle::new(&all);
     // Otherwise it polls, so that the server is not charged for waking it.
-    let (may_sleep, mut timeout) = (std::env::var_os("LOAD_SLEEPS").is_some(), Some(Duration::ZERO));
+    let (may_sleep, mut timeout) = (std::env::var_os("LOAD_SLEEPS").is_some(), Duration::ZERO);
     loop {
-        poll.poll(&mut events, timeout)?;
+        poll.poll(&mut events, Some(timeout))?;
         events.iter().for_each(|event| all[event.token().0].is_readable = true);
         bundle.as_mut().map(|bundle| bundle.receive(&mut all)).transpose()?;
-        let now = Instant::now();
+        let now = waits.look();
         let in_time = milliseconds == 0 || now - started < Duration::from_millis(milliseconds as u64);
         // Publishing waits for the subscribers, so that the rate is that of delivery.
         let may_send = in_time && all[connections..].iter().all(Connection::is_idle);
@@ -76,7 +76,7 @@ fn main() -> Result<()> {
             break;
         }
         let awaits_news = |it: &Connection| !it.is_readable && !it.is_idle() && it.unsent.is_empty();
-        timeout = (!may_sleep || !all.iter().all(awaits_news)).then_some(Duration::ZERO);
+        timeout = if may_sleep && all.iter().all(awaits_news) { NAP } else { Duration::ZERO };
     }
     let (seconds, [undisturbed, longest]) =
         (started.elapsed().as_secs_f64(), waits.finish()?.map(|wait| wait.as_secs_f64()));
