@@ -102,8 +102,9 @@ final class Link
 
     public function setField(string $key, string $field, string $value): mixed
     {
-        $status = $this->library
-            ->kermes_php_hset($this->session, $key, strlen($key), $field, strlen($field), $value, strlen($value));
+        $words = "$key$field$value";
+        $lengths = strlen($key) << 32 | strlen($field);
+        $status = $this->library->kermes_php_hset($this->session, $words, strlen($words), $lengths);
         return $status >= self::OK ? $status : $this->recover($status, ['HSET', $key, $field, $value]);
     }
 

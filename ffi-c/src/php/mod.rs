@@ -139,25 +139,20 @@ pub unsafe extern "C" fn kermes_php_hget(
 }
 
 /// Sets one field. It gives `KERMES_MISSING` if the field is new, so that a status that is no failure is the reply.
+///
+/// `words` are the key, the field and the value. The halves of `lengths` are those of the first two, the key's on top.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn kermes_php_hset(
     session: Option<&mut kermes_session>,
-    key: *const c_char,
-    key_length: usize,
-    field: *const c_char,
-    field_length: usize,
-    value: *const c_char,
-    value_length: usize,
+    words: *const c_char,
+    length: usize,
+    lengths: u64,
 ) -> kermes_status {
     guard(|| {
-        // SAFETY: PHP passes each string with its length.
-        let (key, field, value) = unsafe {
-            (
-                bytes(key, key_length, "key")?,
-                bytes(field, field_length, "field")?,
-                bytes(value, value_length, "value")?,
-            )
-        };
+        // SAFETY: PHP passes a string with its length.
+        let mut value = unsafe { bytes(words, length, "words") }?;
+        let mut take = |part: u32| value.split_off(..part as usize).filter(|_| u32::try_from(length).is_ok());
+        let (key, field) = parsed(take((lengths >> 32) as u32).zip(take(lengths as u32)))?;
         Ok(if kermes_session::enter(session)?.session.hset(key, field, value)? {
             KERMES_MISSING
         } else {
