@@ -45,7 +45,9 @@ def test_a_missing_directory_is_made_only_if_it_is_relative(tmp_path: Path) -> N
     port = free_port()
     flags = f"--bind 127.0.0.1 --port {port} --daemonize yes --pidfile pid --dir data".split()
     subprocess.run([kermes_binary(), *flags], cwd=tmp_path, check=True, timeout=30)
-    os.kill(int((tmp_path / "data/pid").read_text()), signal.SIGKILL)
+    with Connection(port) as connection:
+        os.kill(int(info(connection)["process_id"]), signal.SIGKILL)
+    assert (tmp_path / "data/pid").is_file()
     assert stat.S_IMODE((tmp_path / "data").stat().st_mode) == 0o700
     assert "No such file" in refusal("--dir", str(tmp_path / "unmounted"))
 
