@@ -52,12 +52,12 @@ pub unsafe fn copy_short(body: &[u8], target: *mut u8) {
     unsafe {
         match body.len() {
             8..=16 => copy_ends::<8>(body, target),
-            17..=32 => copy_ends::<16>(body, target),
-            33.. => copy_ends::<32>(body, target),
-            4..8 => copy_ends::<4>(body, target),
-            2..4 => copy_ends::<2>(body, target),
+            length if length > 32 => copy_ends::<32>(body, target),
+            length if length > 16 => copy_ends::<16>(body, target),
+            length if length >= 4 => copy_ends::<4>(body, target),
+            length if length >= 2 => copy_ends::<2>(body, target),
             1 => target.write(body[0]),
-            0 => {}
+            _ => {}
         }
     }
 }

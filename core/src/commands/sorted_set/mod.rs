@@ -81,7 +81,7 @@ impl Layout {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write<'a>(self, entries: impl ExactSizeIterator<Item = Entry<'a>>, reply: &mut Reply) -> Result<()> {
         reply.array(entries.len() * if self == Self::Flat { 2 } else { 1 })?;
         for entry in entries {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::leaf::View;
-use super::{Direction, Entry, SortedSet};
+use super::{Direction, Entry, Form, SortedSet};
 
 /// The entries of a range of ranks, in one direction.
 #[derive(Clone)]
@@ -18,8 +18,12 @@ pub struct Entries<'a> {
 }
 
 impl<'a> Entries<'a> {
+    #[inline]
     pub(super) fn new(set: &'a SortedSet, ranks: Range<usize>, direction: Direction) -> Self {
-        Self { set, direction, leaf: View::default(), positions: 0..0, ranks }
+        match &set.0 {
+            Form::Packed(leaf) => Self { set, direction, leaf: leaf.view(), positions: ranks, ranks: 0..0 },
+            Form::Tree(_) => Self { set, direction, leaf: View::default(), positions: 0..0, ranks },
+        }
     }
 
     fn enter_next_leaf(&mut self) {

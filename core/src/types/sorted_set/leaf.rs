@@ -39,6 +39,11 @@ impl Leaf {
         View { slots: slots.as_chunks().0, records: &rest[..(header >> 32) as usize] }
     }
 
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.first_chunk().map_or(0, |count| u32::from_le_bytes(*count) as usize)
+    }
+
     /// Asks for the first `bytes` at once. A search in a cold leaf would wait for one line after another.
     #[inline]
     pub fn prefetch(&self, bytes: usize) {

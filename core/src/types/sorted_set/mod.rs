@@ -44,7 +44,7 @@ impl Collection for SortedSet {
     #[inline]
     fn len(&self) -> usize {
         match &self.0 {
-            Form::Packed(leaf) => leaf.view().len(),
+            Form::Packed(leaf) => leaf.len(),
             Form::Tree(tree) => tree.leaves().len(),
         }
     }
