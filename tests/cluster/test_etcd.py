@@ -13,7 +13,7 @@ from tests.cluster.support import QUICK, Cluster, Etcd, Node, free_ports
 from tests.php.support import serving
 from tests.server.support import eventually, refusal
 from tests.server.test_tls import keys  # noqa: F401
-from tests.support.servers import free_port
+from tests.support.servers import free_port, suspend
 
 pytestmark = pytest.mark.outside
 
@@ -101,7 +101,7 @@ def test_clusters_of_different_names_share_an_etcd_and_cannot_meet(cluster: Clus
 def test_data_commands_do_not_wait_for_an_etcd_that_hangs() -> None:
     with Etcd() as etcd, Cluster(etcd.url, "--cluster-node-timeout", "600000", "--threads", "1") as cluster:
         node, other = cluster.form(2)
-        etcd.process.send_signal(signal.SIGSTOP)
+        suspend(etcd.process)
         with node.connect() as operator:
             operator.send("CLUSTER", "SETSLOT", 1, "NODE", other.id)
             assert [node.ask("INCR", KEY), node.ask("PUBLISH", "news", "x")] == [1, 0]

@@ -9,7 +9,7 @@ import pytest
 from tests.cluster.history import KEY, History, Write, check_succession
 from tests.cluster.support import QUICK, Cluster
 from tests.server.support import eventually
-from tests.support.servers import ROOT
+from tests.support.servers import ROOT, suspend
 
 pytestmark = pytest.mark.outside
 
@@ -41,7 +41,7 @@ def test_a_paused_primary_refuses_the_writes_that_waited_for_it(cluster: Cluster
     old, new = cluster.form(1, *QUICK, replicas=1)
     with History([old, new]) as history, old.connect() as waiting:
         history.await_writes(old)
-        old.process.send_signal(signal.SIGSTOP)
+        suspend(old.process)
         history.await_writes(new)
         for _ in range(100):
             waiting.send("INCR", KEY)

@@ -12,9 +12,9 @@ import pytest
 import redis
 
 import kermes
-from tests.processes.support import owner_of, run, running, stopped
+from tests.processes.support import owner_of, run, running
 from tests.python.conftest import blocked_clients, python, wait_until
-from tests.support.servers import Server, free_port
+from tests.support.servers import Server, free_port, stopped
 
 
 def test_a_stock_client_reaches_a_store_by_its_url(kermes_store, kermes_client):

@@ -11,7 +11,7 @@ from tests.replication.support import Relay, call, catch_up, contents, fill, of,
 from tests.server.support import ask, clients, eventually, refusal, wait_for_blocked
 from tests.server.test_tls import keys  # noqa: F401
 from tests.support.resp import plain
-from tests.support.servers import Server, free_port, start_kermes
+from tests.support.servers import Server, free_port, start_kermes, suspend
 
 READONLY = "READONLY You can't write against a read only replica."
 
@@ -172,7 +172,7 @@ def test_wait_counts_the_replicas_that_have_the_clients_writes(primary: Server, 
         catch_up(primary, durable)
         assert [plain(reply) for reply in client.pipeline([("SET", "k", 1), ("WAIT", 2, 0)])] == ["OK", 2]
         assert ask(client, "WAITAOF", 0, 1, 0) == [0, 1]
-        replica.process.send_signal(signal.SIGSTOP)
+        suspend(replica.process)
         client.pipeline([("SET", "k", 2), ("WAIT", 1, 0)])
         assert (ask(client, "WAIT", 2, 50), call(primary, "WAIT", 2, 0)) == (1, 2)
         client.send("WAIT", 2, 0)
@@ -183,7 +183,7 @@ def test_wait_counts_the_replicas_that_have_the_clients_writes(primary: Server, 
 def test_writes_need_enough_good_replicas(primary: Server, replica: Server) -> None:
     call(primary, "CONFIG", "SET", "min-replicas-to-write", 1, "min-replicas-max-lag", 2)
     eventually(lambda: call(primary, "SET", "k", "v") == "OK")
-    replica.process.send_signal(signal.SIGSTOP)
+    suspend(replica.process)
     eventually(lambda: call(primary, "SET", "k", "v").startswith("NOREPLICAS"))
     replica.process.send_signal(signal.SIGCONT)
     eventually(lambda: call(primary, "SET", "k", "v") == "OK")
@@ -221,7 +221,7 @@ def test_failover_swaps_the_roles_and_loses_no_write(first: str, second: str) ->
 
 
 def test_a_failover_that_cannot_finish_lets_writes_go_on(primary: Server, replica: Server) -> None:
-    replica.process.send_signal(signal.SIGSTOP)
+    suspend(replica.process)
     with primary.connect() as writer:
         assert ask(writer, "SET", "k", 1) == ask(writer, "FAILOVER", "TIMEOUT", 100) == "OK"
         assert ask(writer, "INCR", "k") == 2

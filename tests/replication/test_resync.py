@@ -12,7 +12,7 @@ import pytest
 from tests.replication.support import Relay, call, catch_up, contents, fill, of, resyncs, start, status
 from tests.server.support import ask, eventually
 from tests.support.resp import encode
-from tests.support.servers import Server, find_program, start_kermes
+from tests.support.servers import Server, find_program, start_kermes, suspend
 
 
 def test_a_cut_link_continues_until_the_backlog_has_moved_on() -> None:
@@ -165,7 +165,7 @@ def test_a_stopped_replica_is_dropped_at_its_limit_and_catches_up_later() -> Non
         start_kermes(*of(primary)) as replica,
     ):
         catch_up(primary, replica)
-        replica.process.send_signal(signal.SIGSTOP)
+        suspend(replica.process)
         for _ in range(40):
             fill(primary, 10, "x" * 100_000)
         eventually(lambda: status(primary)["connected_slaves"] == "0")
@@ -184,7 +184,7 @@ def test_each_side_gives_up_on_a_silent_link() -> None:
             (replica, lambda: "repl-timeout" in primary.output()),
         ]:
             catch_up(primary, replica)
-            stopped.process.send_signal(signal.SIGSTOP)
+            suspend(stopped.process)
             eventually(has_noticed)
             stopped.process.send_signal(signal.SIGCONT)
         catch_up(primary, replica)

@@ -1,8 +1,6 @@
 """Connections that are ready together share their system calls. Stopping the server makes them so."""
 
 import contextlib
-import os
-import signal
 import socket
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +9,7 @@ import pytest
 
 from tests.server.support import ask, eventually, is_closed
 from tests.support.resp import Connection, encode, plain
-from tests.support.servers import Server, start_kermes
+from tests.support.servers import Server, start_kermes, stopped
 
 
 @pytest.fixture
@@ -28,19 +26,9 @@ def crowd(server: Server) -> Iterator[list[Connection]]:
         yield connections
 
 
-@contextlib.contextmanager
-def stopped(server: Server) -> Iterator[None]:
-    server.process.send_signal(signal.SIGSTOP)
-    os.waitpid(server.process.pid, os.WUNTRACED)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
-
-
 def test_each_connection_gets_its_own_replies(server: Server, crowd: list[Connection]) -> None:
     words = [str(number) * (number * 150) for number in range(len(crowd))]
-    with stopped(server):
+    with stopped(server.process):
         for connection, word in zip(crowd, words, strict=True):
             connection.send_bytes(encode(["ECHO", word]) + b"PING\r\n")
     for connection, word in zip(crowd, words, strict=True):
@@ -48,7 +36,7 @@ def test_each_connection_gets_its_own_replies(server: Server, crowd: list[Connec
 
 
 def test_connections_that_end_get_their_last_replies(server: Server, crowd: list[Connection]) -> None:
-    with stopped(server):
+    with stopped(server.process):
         for number, connection in enumerate(crowd):
             connection.send_bytes(b"INCR n\r\n" + b"QUIT\r\n" * (number % 2))
     assert sorted(plain(connection.read()) for connection in crowd) == list(range(1, len(crowd) + 1))
@@ -64,7 +52,7 @@ def test_replies_that_a_full_socket_refuses_follow_in_order(server: Server) -> N
             stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 30)) for _ in "ab"
         ]
         for number in range(rounds):
-            with stopped(server):
+            with stopped(server.process):
                 for reader in readers:
                     reader.sendall(encode(["GET", "k"]) + encode(["ECHO", f"{number:04}"]))
             ask(observer, "PING")
@@ -77,7 +65,7 @@ def test_replies_that_a_full_socket_refuses_follow_in_order(server: Server) -> N
 def test_a_busy_script_holds_up_no_reply_of_its_group(server: Server, crowd: list[Connection]) -> None:
     ask(crowd[0], "CONFIG", "SET", "busy-reply-threshold", "20")
     runner = crowd.pop(10)
-    with stopped(server):
+    with stopped(server.process):
         for number, connection in enumerate(crowd):
             connection.send("ECHO", number)
             if number == 9:
@@ -94,7 +82,7 @@ def test_a_connection_that_leaves_after_a_sync_leaves_no_turn_behind(tmp_path: P
     with start_kermes(*flags) as server, socket.create_connection(("127.0.0.1", server.port), 30) as leaver:
         leaver.sendall(b"PING\r\n")
         assert leaver.recv(7) == b"+PONG\r\n"
-        with stopped(server):
+        with stopped(server.process):
             leaver.sendall(b"SET k v\r\nQUIT\r\n")
             leaver.shutdown(socket.SHUT_WR)
         assert leaver.recv(10, socket.MSG_WAITALL) == b"+OK\r\n" * 2

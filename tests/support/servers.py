@@ -9,12 +9,16 @@ from __future__ import annotations
 import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from tests.support.resp import Connection, plain
 
@@ -125,6 +129,21 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def suspend(process: subprocess.Popen[Any]) -> None:
+    """Returns once all its threads stand still, which is later than the signal's sending."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
+@contextmanager
+def stopped(process: subprocess.Popen[Any]) -> Iterator[None]:
+    suspend(process)
+    try:
+        yield
+    finally:
+        process.send_signal(signal.SIGCONT)
 
 
 def start_kermes(*flags: str, durable: bool = False, file: Path | None = None) -> Server:
