@@ -145,7 +145,7 @@ def snapshot_under_load(options: argparse.Namespace) -> Iterator[Row]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keys", type=int, default=10 * MILLION, help="for loading and snapshots")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=11)
     run_parts(parser, python_writes, server_writes, loading, snapshot_under_load)
 
 

@@ -47,6 +47,8 @@ def link(primary: Server, replica: Server, keys: int) -> float:
     """The seconds until the replica has the primary's data."""
     call(replica, "REPLICAOF", "NO", "ONE")
     call(replica, "FLUSHALL")
+    # Redis frees the last round's keys before it answers, and Kermes afterwards. Neither is timed.
+    time.sleep(1)
     started = time.monotonic()
     call(replica, "REPLICAOF", "127.0.0.1", primary.port)
     while call(replica, "ROLE")[3] != "connected":

@@ -86,7 +86,19 @@ impl Connection<'_> {
         Ok(())
     }
 
+    /// Has the kernel drop the middle of a long string. Copying it would make the generator slower than any server.
+    fn discard(&mut self, buffer: &mut [u8]) -> Result<()> {
+        let dropped = rustix::net::recv(&self.stream, &mut *buffer, rustix::net::RecvFlags::TRUNC);
+        let length = unless_blocked(dropped.map(|(_, length)| length).map_err(Into::into))?;
+        self.is_readable = length == Some(buffer.len());
+        self.skip -= length.unwrap_or(0);
+        if length == Some(0) { Err("the server closed the connection".into()) } else { Ok(()) }
+    }
+
     pub fn receive(&mut self, buffer: &mut [u8]) -> Result<()> {
+        if self.skip > buffer.len() && self.tls.is_none() {
+            return self.discard(buffer);
+        }
         let kept = self.partial.len();
         buffer[..kept].copy_from_slice(&self.partial);
         let room = &mut buffer[kept..];
