@@ -189,31 +189,34 @@ def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster
     primary, second, _, replica = cluster.form(3, *QUICK, replicas=1)
     keys = [*(f"{{{tag}}}" for tag in TAGS), "{a}", "{b}", "{c}"]
     programs, modules = Path(__file__).parent / "programs", ROOT / "tests/clients/programs/node_modules"
-    clients = []
-    for interpreter, name in [
-        (sys.executable, "redis_py.py"),
-        ("node", "ioredis.cjs"),
-        ("php", "phpredis.php"),
-    ]:
+
+    def start(interpreter: str, name: str) -> subprocess.Popen[bytes]:
         command = [
             "env",
             f"NODE_PATH={modules}",
             find_program(interpreter),
             programs / name,
             str(second.port),
-            *keys,
         ]
         client = cluster.enter_context(
-            subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+            subprocess.Popen([*command, *keys], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         )
         cluster.callback(client.kill)
-        clients.append(client)
+        return client
+
+    clients = [
+        start(sys.executable, "redis_py.py"),
+        start("node", "ioredis.cjs"),
+        start("php", "phpredis.php"),
+    ]
 
     def surprises() -> list[int]:
         for client in clients:
             with suppress(BrokenPipeError):
                 client.stdin.write(b"\n")
-        return [int(client.stdout.readline()) for client in clients]
+        lines = [client.stdout.readline() for client in clients]
+        assert all(lines), f"the clients' exit statuses are {[client.poll() for client in clients]}"
+        return list(map(int, lines))
 
     assert surprises() == [0, 0, 0]
     reshard(primary, second, MOVED_SLOTS)
@@ -224,5 +227,8 @@ def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster
     replica.stop(kill=True)
     eventually(primary.is_primary)
     cluster.settle()
+    # phpredis 5.3.7 may have crashed at the kill, so a new worker takes its place, as under PHP-FPM.
+    clients[-1].kill()
+    clients[-1] = start("php", "phpredis.php")
     surprises()
     assert surprises() == surprises()
