@@ -227,7 +227,7 @@ def test_stock_clients_work_through_a_reshard_and_both_kinds_of_failover(cluster
     replica.stop(kill=True)
     eventually(primary.is_primary)
     cluster.settle()
-    # phpredis 5.3.7 may have crashed at the kill, so a new worker takes its place, as under PHP-FPM.
+    # phpredis 5.3.7 may have crashed at the kill, as it does with Redis. A new worker takes over.
     clients[-1].kill()
     clients[-1] = start("php", "phpredis.php")
     surprises()
